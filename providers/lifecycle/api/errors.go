@@ -1,0 +1,71 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code classifies a refusal or a cause. It is an error itself, so that errors.Is works.
+type Code string
+
+func (c Code) Error() string { return string(c) }
+
+// Refusals. The request changed nothing.
+const (
+	ErrBadRequest Code = "bad_request"
+	ErrTooLarge   Code = "too_large"
+	ErrNotFound   Code = "not_found"
+	// ErrConflict: the sandbox's state does not allow it, or the name or key is taken.
+	ErrConflict Code = "conflict"
+	// ErrBusy: suspend while work is pending, or too much pending work.
+	ErrBusy Code = "busy"
+	// ErrSuspended: work for a sandbox that was suspended explicitly.
+	ErrSuspended   Code = "suspended"
+	ErrUnsupported Code = "unsupported"
+	ErrMaintenance Code = "maintenance"
+)
+
+// ErrUnavailable says that the server or its database did not answer. The request may have taken
+// effect: repeat it under the same key.
+const ErrUnavailable Code = "unavailable"
+
+// Causes, of a failed Turn, a failed transition or lost memory.
+const (
+	CauseCheckpointUnusable Code = "checkpoint_unusable"
+	CauseRestoreFailed      Code = "restore_failed"
+	CauseStartupTimeout     Code = "startup_timeout"
+	CauseCaptureFailed      Code = "capture_failed"
+	CauseCreateFailed       Code = "create_failed"
+	CauseInitFailed         Code = "init_failed"
+	CauseComputeLost        Code = "compute_lost"
+	CauseRecoveryFailed     Code = "recovery_failed"
+	CauseOutcomeUnknown     Code = "outcome_unknown"
+	CauseTurnTimeout        Code = "turn_timeout"
+	CauseRefused            Code = "refused" // by the agent
+	CauseExpired            Code = "retention_expired"
+	CauseCapacity           Code = "capacity"
+	CauseStopped            Code = "stopped"
+	CauseDeleted            Code = "deleted"
+)
+
+// Error is a refusal or a cause. Its message may hold text from a helper or a guest.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+// Errorf makes an Error.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
+// Unwrap returns the code.
+func (e *Error) Unwrap() error { return e.Code }
+
+// CodeOf returns the code in err's chain, or "" if there is none.
+func CodeOf(err error) Code {
+	code, _ := errors.AsType[Code](err)
+	return code
+}

@@ -1,0 +1,97 @@
+package api
+
+import (
+	"time"
+
+	"github.com/wakeproof/wakeproof/providers"
+)
+
+// Limits of the API. Input past them is refused.
+const (
+	// MaxData bounds an input's standard input and an uploaded file.
+	MaxData = 4 << 20
+	// MaxRequest bounds an encoded request.
+	MaxRequest = 6 << 20
+	// MaxText bounds one command line, and one environment.
+	MaxText = 128 << 10
+	// MaxKey bounds an idempotency key.
+	MaxKey = 256
+	// MaxPending bounds a sandbox's unfinished Turns and file operations.
+	MaxPending = 256
+	// PageSize bounds the entries of one reply; the client fetches page after page.
+	PageSize = 200
+)
+
+// TurnID names an input and its one execution.
+type TurnID string
+
+// TurnKind says what a Turn does. File operations queue with commands, but are not part of History.
+type TurnKind string
+
+// The kinds of Turn.
+const (
+	KindCommand TurnKind = "command"
+	KindUpload  TurnKind = "upload"
+	KindList    TurnKind = "list"
+)
+
+// Input is work to run in the guest. A sandbox runs its inputs one at a time, in order.
+type Input struct {
+	// Key makes the request idempotent: a repeat returns the first Turn.
+	Key string `json:"key,omitempty"`
+	// Kind defaults to KindCommand.
+	Kind TurnKind `json:"kind,omitempty"`
+	Argv []string `json:"argv,omitempty"`
+	// Path is relative to the workspace: the file to write, or the directory to list.
+	Path string `json:"path,omitempty"`
+	// Data is the command's standard input, or the file's content.
+	Data []byte `json:"data,omitempty"`
+}
+
+// TurnState is how far a Turn has come.
+type TurnState string
+
+// The states of a Turn. A command that exits non-zero has still completed.
+const (
+	TurnPending    TurnState = "pending"
+	TurnDispatched TurnState = "dispatched"
+	TurnCompleted  TurnState = "completed"
+	TurnFailed     TurnState = "failed"
+)
+
+// Terminal reports whether the Turn will never change again.
+func (s TurnState) Terminal() bool { return s == TurnCompleted || s == TurnFailed }
+
+// Turn is an accepted input and what became of it.
+type Turn struct {
+	ID      TurnID              `json:"id"`
+	Sandbox providers.SandboxID `json:"sandbox"`
+	// Seq orders a sandbox's Turns.
+	Seq   int64     `json:"seq"`
+	Key   string    `json:"key,omitempty"`
+	Kind  TurnKind  `json:"kind"`
+	Argv  []string  `json:"argv,omitempty"`
+	Path  string    `json:"path,omitempty"`
+	State TurnState `json:"state"`
+	// Generation is the compute that it was dispatched to.
+	Generation providers.Generation `json:"generation,omitempty"`
+	Result     *providers.Result    `json:"result,omitempty"`
+	Files      []File               `json:"files,omitempty"`
+	Cause      *Error               `json:"cause,omitempty"`
+
+	// The times are the control plane's. StartedAt is when the Turn, committed as dispatched, was
+	// handed to a guest that admits work: turn-start is StartedAt minus AcceptedAt.
+	AcceptedAt time.Time `json:"accepted_at"`
+	StartedAt  time.Time `json:"started_at,omitzero"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+}
+
+// File is one entry of a workspace listing.
+type File struct {
+	// Path is relative to the workspace.
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+	Dir  bool   `json:"dir,omitempty"`
+	// SHA256 is in hex, for a regular file.
+	SHA256 string `json:"sha256,omitempty"`
+}

@@ -1,0 +1,64 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+)
+
+// Submit returns once the input is accepted.
+func (c *Client) Submit(ctx context.Context, id providers.SandboxID, in api.Input) (api.Turn, error) {
+	return post[api.Turn](ctx, c, sandboxPath(id)+"/turns", in)
+}
+
+// Await waits until a Turn is terminal. A failed Turn is returned without an error.
+func (c *Client) Await(ctx context.Context, id providers.SandboxID, turn api.TurnID) (api.Turn, error) {
+	return get[api.Turn](ctx, c, sandboxPath(id)+"/turns/"+url.PathEscape(string(turn))+"?wait=true")
+}
+
+// Run is Submit and Await. If the Turn failed, the error is its cause.
+func (c *Client) Run(ctx context.Context, id providers.SandboxID, in api.Input) (api.Turn, error) {
+	accepted, err := c.Submit(ctx, id, in)
+	if err != nil {
+		return accepted, err
+	}
+	turn, err := c.Await(ctx, accepted.Sandbox, accepted.ID)
+	switch {
+	case err != nil:
+		return accepted, err
+	case turn.Cause != nil:
+		return turn, turn.Cause
+	}
+	return turn, nil
+}
+
+// Exec runs each command as a Turn.
+func (c *Client) Exec(id providers.SandboxID) providers.Exec {
+	return func(ctx context.Context, cmd providers.Command) (providers.Result, error) {
+		turn, err := c.Run(ctx, id, api.Input{Argv: cmd.Argv, Data: cmd.Stdin})
+		if err != nil {
+			return providers.Result{}, err
+		}
+		return *turn.Result, nil
+	}
+}
+
+// Upload writes a workspace file, and returns once it is synced.
+func (c *Client) Upload(ctx context.Context, id providers.SandboxID, path string, data []byte) error {
+	_, err := c.Run(ctx, id, api.Input{Kind: api.KindUpload, Path: path, Data: data})
+	return err
+}
+
+// Files lists a directory of the workspace; "" is its top.
+func (c *Client) Files(ctx context.Context, id providers.SandboxID, dir string) ([]api.File, error) {
+	turn, err := c.Run(ctx, id, api.Input{Kind: api.KindList, Path: dir})
+	return turn.Files, err
+}
+
+// History returns a sandbox's commands, oldest first, without waking it.
+func (c *Client) History(ctx context.Context, id providers.SandboxID) ([]api.Turn, error) {
+	return pages(ctx, c, sandboxPath(id)+"/turns", func(t api.Turn) string { return fmt.Sprint(t.Seq) })
+}
