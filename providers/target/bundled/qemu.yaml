@@ -1,0 +1,2 @@
+# A QEMU microVM: on KVM where that works, and otherwise emulated.
+provider: qemu

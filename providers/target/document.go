@@ -1,0 +1,139 @@
+package target
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits of a target file. Aliases count as what they stand for.
+const (
+	maxBytes  = 256 << 10
+	maxDepth  = 8
+	maxValues = 10_000
+)
+
+// document parses one YAML document within the limits.
+func document(data []byte) (*yaml.Node, error) {
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("a target is limited to %d KiB", maxBytes>>10)
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, errors.New("the target is empty; the least that it needs is a line such as `provider: qemu`")
+		case errors.Is(err, io.EOF):
+			return root, new(extent).add(root, 1)
+		case err != nil:
+			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		case isNull(doc.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a second document starts here; a file holds one target", doc.Line)
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+type extent struct{ values, bytes int }
+
+func (e *extent) add(n *yaml.Node, depth int) error {
+	line := n.Line
+	n = resolve(n)
+	e.values++
+	e.bytes += len(n.Value)
+	switch {
+	case depth > maxDepth:
+		return fmt.Errorf("line %d: a target is limited to %d levels of nesting", line, maxDepth)
+	case e.values > maxValues || e.bytes > maxBytes:
+		return fmt.Errorf("line %d: a target is limited to %d values and %d KiB, with aliases expanded", line, maxValues, maxBytes>>10)
+	}
+	for _, child := range n.Content {
+		if err := e.add(child, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+const overrideOrigin = "--set"
+
+// value is a node with all that an error needs to point at it.
+type value struct {
+	node *yaml.Node
+	// name is its own key, and key the dotted path to it.
+	name, key string
+	origin    string
+	line      int
+	// dir is where its relative paths start.
+	dir string
+}
+
+func (v value) errorf(format string, args ...any) error {
+	where := v.origin
+	if v.origin != overrideOrigin {
+		where += fmt.Sprintf(": line %d", max(v.line, 1))
+	}
+	if v.key != "" {
+		where += fmt.Sprintf(": key %q", v.key)
+	}
+	return fmt.Errorf("%s: %s", where, fmt.Sprintf(format, args...))
+}
+
+// foldKey makes `Delete_Snapshot` the same key as `delete-snapshot`.
+func foldKey(key string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "_", "-")
+}
+
+// entries returns the values of a mapping, named by their keys as spell writes them.
+func (v value) entries(spell func(string) string) ([]value, error) {
+	if isNull(v.node) {
+		return nil, nil
+	}
+	if v.node.Kind != yaml.MappingNode {
+		return nil, v.errorf("expected `key: value` pairs, with a space after each colon")
+	}
+	var entries []value
+	seen := map[string]int{}
+	for i := 0; i < len(v.node.Content); i += 2 {
+		key := v.node.Content[i]
+		entry := v
+		entry.node, entry.line = resolve(v.node.Content[i+1]), key.Line
+		entry.name = spell(resolve(key).Value)
+		entry.key = strings.TrimPrefix(v.key+"."+entry.name, ".")
+		if first, ok := seen[entry.name]; ok {
+			return nil, entry.errorf("given twice; it is also on line %d", first)
+		}
+		seen[entry.name] = entry.line
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+// items returns the values of a list. Anything else is a list of one.
+func (v value) items() []value {
+	if v.node.Kind != yaml.SequenceNode {
+		return []value{v}
+	}
+	items := make([]value, len(v.node.Content))
+	for i, node := range v.node.Content {
+		items[i] = v
+		items[i].node, items[i].line = resolve(node), node.Line
+	}
+	return items
+}
