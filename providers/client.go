@@ -22,6 +22,8 @@ type Attempt struct {
 	Allocation  Allocation
 	ID          OperationID
 	ObserveOnly bool
+	// Clone is Request.Clone.
+	Clone bool
 }
 
 // Observe returns the attempt as a request that only reports on it.
@@ -31,7 +33,7 @@ func (a Attempt) Observe() Attempt {
 }
 
 func (a Attempt) request(op Op) Request {
-	return Request{Op: op, Allocation: a.Allocation, OperationID: a.ID, ObserveOnly: a.ObserveOnly}
+	return Request{Op: op, Allocation: a.Allocation, OperationID: a.ID, ObserveOnly: a.ObserveOnly, Clone: a.Clone}
 }
 
 // Do fills in the version, configuration and deadline where they are unset, makes the call, and

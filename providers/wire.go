@@ -100,6 +100,9 @@ type Request struct {
 	Spec Spec `json:"spec,omitzero"`
 	// Snapshot goes with resume and delete_snapshot. It is the receipt that suspend returned.
 	Snapshot Snapshot `json:"snapshot,omitzero"`
+	// Clone lets a resume go ahead while another compute runs, if the provider declares Clones.
+	// Without it, such a resume is closed.
+	Clone bool `json:"clone,omitempty"`
 	// Command goes with run_command.
 	Command Command `json:"command,omitzero"`
 	// ExpiresAt goes with renew.

@@ -27,12 +27,15 @@ type Storage interface {
 	Create(path string, data []byte) error
 	// Sync makes files, and directories with all that they hold, durable.
 	Sync(paths []string) error
+	// Evict drops such files from the host's page cache.
+	Evict(paths []string) error
 	RemoveAll(path string) error
 }
 
 // Locks are exclusive, and released by the holder's death.
 type Locks interface {
-	// Lock waits for the lock until ctx ends.
+	// Lock waits for the lock until ctx ends. Both methods return fs.ErrNotExist if the
+	// directory is gone.
 	Lock(ctx context.Context, path string) (unlock func(), err error)
 	// TryLock returns a nil unlock if the lock is held.
 	TryLock(ctx context.Context, path string) (unlock func(), err error)
@@ -42,6 +45,8 @@ type Locks interface {
 type Processes interface {
 	// Claim marks this helper, and all that it starts from now on, as the attempt's.
 	Claim(ctx context.Context, attempt string) (Claim, error)
+	// EndHelper kills the claim's helper alone, which frees its lock, and confirms its exit.
+	EndHelper(ctx context.Context, claim Claim) error
 	// End kills the claim's processes, the calling one excepted, and confirms their exit.
 	End(ctx context.Context, claim Claim) error
 }
@@ -76,6 +81,8 @@ const (
 	StepRemove         StepName = "remove"
 	StepDeleteSnapshot StepName = "delete-snapshot"
 	StepEndProcesses   StepName = "end-processes"
+	StepReclaim        StepName = "reclaim" // a later helper takes the attempt over
+	StepEvict          StepName = "evict"
 	StepSettle         StepName = "settle" // the outcome is recorded
 	StepExec           StepName = "exec"
 )

@@ -1,0 +1,9 @@
+// Command wakeproof-helper answers one request of the helper protocol with a bundled backend.
+package main
+
+import (
+	"github.com/wakeproof/wakeproof/providers/bundled"
+	"github.com/wakeproof/wakeproof/providers/helper"
+)
+
+func main() { helper.Main(bundled.Open, nil) }

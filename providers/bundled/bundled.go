@@ -1,0 +1,15 @@
+// Package bundled is the table of the backends in wakeproof-helper. It touches nothing itself.
+package bundled
+
+import (
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/helper"
+)
+
+// Open is the bundled helper's helper.Opener.
+func Open(config providers.Config) (helper.Backend, error) {
+	switch config.Provider {
+	default:
+		return nil, providers.Errorf(providers.ErrUnsupported, "this helper has no provider %.64q", config.Provider)
+	}
+}
