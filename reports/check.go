@@ -127,7 +127,10 @@ type Waiver struct {
 }
 
 // Add appends a check to the named scenario, which it starts if need be.
-func (r *Report) Add(scenario string, c Check) { r.add(scenario, "", c) }
+func (r *Report) Add(scenario string, c Check) {
+	c.tame()
+	r.add(scenario, "", c)
+}
 
 func (r *Report) add(scenario string, side Side, checks ...Check) {
 	i := slices.IndexFunc(r.Scenarios, func(s Scenario) bool { return s.Name == scenario && s.Side == side })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 
 	"github.com/google/renameio/v2"
 )
@@ -15,6 +16,18 @@ const FileName = "report.json"
 // Save judges the report and replaces dir/report.json with it atomically.
 func (r *Report) Save(dir string) error {
 	r.FormatVersion = FormatVersion
+	for _, c := range r.Checks() {
+		c.tame()
+	}
+	tameText(reflect.ValueOf(&r.Environment))
+	r.Stopped = safeLines(r.Stopped)
+	// Readers may count on these lists being there.
+	if r.Scenarios == nil {
+		r.Scenarios = []Scenario{}
+	}
+	if r.Latencies == nil {
+		r.Latencies = []Latency{}
+	}
 	r.Judge()
 	data, err := json.Marshal(r)
 	if err != nil {

@@ -25,8 +25,11 @@ func safeLines(text string) string { return printable(text, maxText, true) }
 
 // printable changes nothing in what it has produced, so text may pass through it more than once.
 func printable(text string, limit int, keepLines bool) string {
-	const roomForNotice = 48
+	const roomForNotice = 32
 	text = strings.TrimSpace(text)
+	if len(text) <= limit && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return strings.Clone(text) // the trimmed text may be a sliver of a huge one
+	}
 	var out []byte
 	cutOut, cutIn := 0, 0
 	for i := 0; i < len(text); {
