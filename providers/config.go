@@ -68,7 +68,23 @@ type Config struct {
 	Restore   RestoreMode  `json:"restore,omitempty"`
 	Commands  Commands     `json:"commands,omitzero"`
 	Retention Retention    `json:"retention,omitempty"`
+
+	// Dir is where Commands run: the directory of the target file.
+	Dir string `json:"dir,omitempty"`
+	// Workspace says whether Commands mount the workspace. Unset, they do if create names WP_WORKSPACE.
+	Workspace Mounting `json:"workspace,omitempty"`
+	// Clones says that Commands can restore a snapshot while an earlier restore of it runs.
+	Clones bool `json:"clones,omitempty"`
 }
+
+// Mounting is a command target's statement about its workspace.
+type Mounting string
+
+// The statements.
+const (
+	MountDirectory Mounting = "directory"
+	MountNone      Mounting = "none"
+)
 
 // Commands are the shell scripts of the command provider.
 type Commands struct {

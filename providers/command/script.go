@@ -1,0 +1,137 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/helper"
+)
+
+const (
+	// exitNo is a definite no from status, verify or thaw.
+	exitNo = 3
+	// maxPrinted bounds what is read of a script's standard output.
+	maxPrinted = 1 << 20
+	// maxQuoted bounds what an error quotes of a script's complaint.
+	maxQuoted = 1 << 10
+)
+
+// script is one entry of a target's commands.
+type script struct{ name, text string }
+
+// scriptError is a script's failure, with the start of what it said.
+type scriptError struct {
+	name  string
+	cause error
+	said  string
+}
+
+func (e *scriptError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("the %s command failed (%v): %s", e.name, e.cause, e.said), ": ")
+}
+
+func (e *scriptError) Unwrap() error { return e.cause }
+
+func saidNo(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == exitNo
+}
+
+// variables makes WP_STATE and returns the environment of a script that acts on c.
+func variables(c helper.Ref, snapshot providers.SnapshotID) ([]string, error) {
+	state := filepath.Join(c.ScratchDir(), "state")
+	env := []string{
+		"WP_SANDBOX=" + c.Prefix(),
+		"WP_NAME=" + c.Name(),
+		"WP_STATE=" + state,
+		"WP_WORKSPACE=" + c.Allocation.WorkspaceDir,
+		"WP_ROOTFS=" + c.Spec.Image.Rootfs,
+		"WP_IMAGE=" + c.Spec.Image.Archive,
+		"WP_IMAGE_TAG=" + c.Spec.Image.Tag,
+		"WP_AGENT=" + c.Spec.Image.Agent,
+		"WP_MEMORY_MIB=" + strconv.Itoa(c.Spec.MemoryMiB),
+		"WP_CPUS=" + strconv.Itoa(c.Spec.CPUs),
+	}
+	if snapshot != "" {
+		env = append(env, "WP_SNAPSHOT="+c.SnapshotPath(snapshot))
+	}
+	return env, os.MkdirAll(state, 0o700)
+}
+
+// shell prepares a script in a session of its own, so that all of it can be ended at a deadline.
+func (b *Backend) shell(ctx context.Context, s script, env, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", s.text, s.name}, args...)...)
+	cmd.Dir = b.config.Dir
+	cmd.Env = append(cmd.Environ(), env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	return cmd
+}
+
+// runFor runs a script that acts on c. An optional script that is absent succeeds.
+func (b *Backend) runFor(ctx context.Context, s script, c helper.Ref, snapshot providers.SnapshotID, args ...string) (string, error) {
+	if s.text == "" {
+		return "", nil
+	}
+	env, err := variables(c, snapshot)
+	if err != nil {
+		return "", err
+	}
+	return b.run(ctx, s, env, args...)
+}
+
+// run returns what a script printed. Its streams are unlinked files, not pipes: a daemon that
+// inherits them neither holds up the helper nor dies of SIGPIPE once the helper has gone. Even its
+// input is one, because some runtimes change the owner of what they are given.
+func (b *Backend) run(ctx context.Context, s script, env []string, args ...string) (string, error) {
+	var streams [3]*os.File
+	for i := range streams {
+		f, err := os.CreateTemp(b.config.Home, "stream-")
+		if err != nil {
+			return "", err
+		}
+		defer f.Close()
+		if err := os.Remove(f.Name()); err != nil {
+			return "", err
+		}
+		streams[i] = f
+	}
+	cmd := b.shell(ctx, s, env, args)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = streams[0], streams[1], streams[2]
+	if err := cmd.Run(); err != nil {
+		said, readErr := io.ReadAll(io.MultiReader(io.NewSectionReader(streams[2], 0, maxQuoted), io.NewSectionReader(streams[1], 0, maxQuoted)))
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return "", &scriptError{name: s.name, cause: errors.Join(err, readErr), said: strings.TrimSpace(string(said))}
+	}
+	out, err := io.ReadAll(io.NewSectionReader(streams[1], 0, maxPrinted+1))
+	if len(out) > maxPrinted {
+		return "", fmt.Errorf("the %s command printed more than %d bytes", s.name, maxPrinted)
+	}
+	return string(out), err
+}
+
+// poll asks until the answer is yes, an error comes or ctx ends. It starts fast, since it is timed.
+func poll(ctx context.Context, done func() (bool, error)) error {
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}

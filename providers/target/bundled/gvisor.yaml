@@ -1,0 +1,58 @@
+# gVisor's checkpoint and restore, through the command provider. It needs root, runsc and procps.
+provider: command
+commands:
+  version: |
+    [ "$(id -u)" = 0 ] || { echo "runsc restores only as root" >&2; exit 1; }
+    version=$(runsc --version) && echo "$version" | head -n 1
+
+  # The overlay keeps writes to the root in the guest's memory, so the shared WP_ROOTFS is only read.
+  # runsc changes the owner of its standard streams: never give it /dev/null or a terminal.
+  create: |
+    json() { printf '"%s"' "$(printf %s "$1" | sed 's/["\\]/\\&/g')"; }
+    capabilities='["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_ADMIN", "CAP_SYS_TIME"]'
+    cat >"$WP_STATE/config.json" <<EOF
+    {
+      "ociVersion": "1.0.0",
+      "root": {"path": $(json "$WP_ROOTFS")},
+      "process": {
+        "args": [$(for arg; do json "$arg"; echo; done | paste -s -d ,)],
+        "cwd": "/",
+        "env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root"],
+        "capabilities": {"bounding": $capabilities, "effective": $capabilities, "permitted": $capabilities}
+      },
+      "mounts": [
+        {"destination": "/dev/shm", "type": "tmpfs"},
+        {"destination": "/workspace", "type": "bind", "source": $(json "$WP_WORKSPACE")}
+      ]
+    }
+    EOF
+    runsc --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
+      run --detach --bundle="$WP_STATE" "$WP_NAME"
+
+  exec: exec runsc --root="$WP_STATE/$WP_NAME" exec "$WP_NAME" "$@"
+
+  status: |
+    [ -d "$WP_STATE/$WP_NAME" ] || exit 3
+    list=$(runsc --root="$WP_STATE/$WP_NAME" list) || exit 1
+    echo "$list" | grep -qw running || exit 3
+
+  suspend: runsc --root="$WP_STATE/$WP_NAME" checkpoint --image-path="$WP_SNAPSHOT" "$WP_NAME"
+
+  resume: |
+    runsc --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
+      restore --detach --bundle="$WP_STATE" --image-path="$WP_SNAPSHOT" "$WP_NAME"
+
+  # runsc delete goes on waiting until PID 1 has reaped the processes, which takes seconds in some
+  # containers. Once they have exited, only its state directory is left to remove.
+  kill: |
+    pids=$(pgrep -d , -f "^runsc-(sandbox|gofer) .*/$WP_NAME ")
+    if [ -n "$pids" ]; then
+      runsc --root="$WP_STATE/$WP_NAME" delete --force "$WP_NAME" &
+      while ps -L -o state= -p "$pids" | grep -qv Z; do sleep 0.01; done
+      kill $!
+      wait
+    fi
+    rm -rf "${WP_STATE:?}/$WP_NAME"
+
+  # runsc clears its processes' environment, so the harness cannot find them by itself.
+  pids: pgrep -f "^runsc-(sandbox|gofer) .*/$WP_NAME " || [ $? = 1 ]
