@@ -3,12 +3,18 @@ package bundled
 
 import (
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/command"
+	"github.com/wakeproof/wakeproof/providers/docker"
 	"github.com/wakeproof/wakeproof/providers/helper"
 )
 
 // Open is the bundled helper's helper.Opener.
 func Open(config providers.Config) (helper.Backend, error) {
 	switch config.Provider {
+	case providers.KindCommand:
+		return command.New(config)
+	case providers.KindDocker:
+		return docker.New(config)
 	default:
 		return nil, providers.Errorf(providers.ErrUnsupported, "this helper has no provider %.64q", config.Provider)
 	}

@@ -1,0 +1,70 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/client"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/helper"
+)
+
+// create makes a container with no network, loading the image first if the daemon lacks it.
+func (b *Backend) create(ctx context.Context, c helper.Ref, name string, argv []string) (id string, err error) {
+	config := &container.Config{
+		Image:       c.Spec.Image.Tag,
+		Entrypoint:  argv,
+		User:        "0:0",
+		Labels:      labels(c),
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+	}
+	for key, value := range c.Spec.Env {
+		config.Env = append(config.Env, key+"="+value)
+	}
+	host := &container.HostConfig{
+		NetworkMode: "none",
+		Mounts:      []mount.Mount{{Type: mount.TypeBind, Source: c.Allocation.WorkspaceDir, Target: providers.GuestWorkspace}},
+		Resources:   container.Resources{Memory: int64(c.Spec.MemoryMiB) << 20, NanoCPUs: int64(c.Spec.CPUs) * 1e9},
+	}
+	made, err := b.client.ContainerCreate(ctx, config, host, nil, nil, name)
+	if errdefs.IsNotFound(err) {
+		if err := b.load(ctx, c.Spec.Image.Archive); err != nil {
+			return "", fmt.Errorf("loading %s: %w", c.Spec.Image.Archive, err)
+		}
+		made, err = b.client.ContainerCreate(ctx, config, host, nil, nil, name)
+	}
+	return made.ID, err
+}
+
+func (b *Backend) load(ctx context.Context, path string) error {
+	archive, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	response, err := b.client.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	// A failure comes as a message in a response that began with success.
+	for messages := json.NewDecoder(response.Body); ; {
+		var message struct{ ErrorDetail struct{ Message string } }
+		switch err := messages.Decode(&message); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case message.ErrorDetail.Message != "":
+			return errors.New(message.ErrorDetail.Message)
+		}
+	}
+}
