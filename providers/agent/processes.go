@@ -1,0 +1,190 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wakeproof/wakeproof/providers"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// processes runs Turns and reaps all children, adopted orphans included.
+type processes struct {
+	dir string
+	// marker is in the environment of everything that a Turn starts.
+	marker string
+	frozen []int
+
+	mu      sync.Mutex
+	waiting map[int]chan<- syscall.WaitStatus
+}
+
+func newProcesses(dir, boot string) *processes {
+	p := &processes{dir: dir, marker: "WAKEPROOF_WORKLOAD=" + boot, waiting: map[int]chan<- syscall.WaitStatus{}}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	go func() {
+		for range exits {
+			p.reap()
+		}
+	}()
+	return p
+}
+
+func (p *processes) reap() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		var status syscall.WaitStatus
+		pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if pid <= 0 {
+			return
+		}
+		if waiter, ok := p.waiting[pid]; ok {
+			waiter <- status
+			delete(p.waiting, pid)
+		}
+	}
+}
+
+func (p *processes) Start(turn Turn, env map[string]string, finish func(providers.Result)) {
+	out := providers.Output{Stdout: providers.Capped{Limit: MaxOutput}, Stderr: providers.Capped{Limit: MaxOutput}}
+	wait, err := p.launch(turn, env, &out)
+	if err != nil {
+		code := 126 // as a shell would
+		if errors.Is(err, fs.ErrNotExist) {
+			code = 127
+		}
+		finish(providers.Result{ExitCode: code, Stderr: fmt.Appendf(nil, "%s: %v\n", turn.Command.Argv[0], err)})
+		return
+	}
+	go func() { finish(out.Result(wait())) }()
+}
+
+// launch starts the command. Once wait has returned its exit code, out is complete.
+func (p *processes) launch(turn Turn, env map[string]string, out *providers.Output) (wait func() int, err error) {
+	path, err := lookPath(turn.Command.Argv[0], cmp.Or(env["PATH"], os.Getenv("PATH"), defaultPath), p.dir)
+	if err != nil {
+		return nil, err
+	}
+	inR, inW, err1 := os.Pipe()
+	outR, outW, err2 := os.Pipe()
+	errR, errW, err3 := os.Pipe()
+	defer closeAll(inR, outW, errW)
+	cmd := exec.Cmd{
+		Path: path, Args: turn.Command.Argv, Dir: p.dir, Env: append([]string{"PATH=" + defaultPath}, os.Environ()...),
+		Stdin: inR, Stdout: outW, Stderr: errW, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	for name, value := range env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	cmd.Env = append(cmd.Env, p.marker)
+
+	p.mu.Lock() // The reaper must not see the exit before it knows who waits for it.
+	defer p.mu.Unlock()
+	if err = cmp.Or(err1, err2, err3); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		closeAll(inW, outR, errR)
+		return nil, err
+	}
+	pid, exited := cmd.Process.Pid, make(chan syscall.WaitStatus, 1)
+	p.waiting[pid] = exited
+	_ = cmd.Process.Release()
+
+	go func() {
+		_, _ = inW.Write(turn.Command.Stdin) // A command need not read its input.
+		inW.Close()
+	}()
+	endOut, endErr := collect(outR, &out.Stdout), collect(errR, &out.Stderr)
+	return func() int {
+		code, timedOut := awaitExit(pid, exited, turn.Timeout)
+		inW.Close()
+		endOut()
+		endErr()
+		if timedOut {
+			fmt.Fprintf(&out.Stderr, "wakeproof-guest: the Turn was killed after %s\n", turn.Timeout)
+		}
+		return code
+	}, nil
+}
+
+func awaitExit(pid int, exited <-chan syscall.WaitStatus, timeout time.Duration) (code int, timedOut bool) {
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	var status syscall.WaitStatus
+	select {
+	case status = <-exited:
+	case <-expired:
+		_ = syscall.Kill(-pid, syscall.SIGKILL)
+		status, timedOut = <-exited, true
+	}
+	if status.Signaled() {
+		return 128 + int(status.Signal()), timedOut
+	}
+	return status.ExitStatus(), timedOut
+}
+
+// collect copies a pipe to w until end is called, which takes what the pipe holds just then.
+// Background processes may keep the pipe, so the rest is read and dropped: closing it would kill
+// them, and leaving it would block them.
+func collect(pipe *os.File, w io.Writer) (end func()) {
+	stopped := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(w, pipe)
+		close(stopped)
+	}()
+	return func() {
+		_ = pipe.SetReadDeadline(time.Unix(1, 0))
+		<-stopped
+		_ = pipe.SetReadDeadline(time.Time{})
+		var pending uint32
+		if raw, err := pipe.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { pending, _ = unix.IoctlGetUint32(int(fd), unix.TIOCINQ) })
+		}
+		_, _ = io.CopyN(w, pipe, int64(pending))
+		go func() {
+			_, _ = io.Copy(io.Discard, pipe)
+			pipe.Close()
+		}()
+	}
+}
+
+// lookPath is exec.LookPath for the Turn's PATH and directory rather than the agent's.
+func lookPath(name, path, workDir string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	for _, dir := range filepath.SplitList(path) {
+		if !filepath.IsAbs(dir) {
+			dir = filepath.Join(workDir, dir)
+		}
+		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return found, nil
+		}
+	}
+	return "", fmt.Errorf("not in PATH: %w", fs.ErrNotExist)
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}
