@@ -8,9 +8,13 @@ import (
 	"os"
 
 	"github.com/wakeproof/wakeproof/providers/agent"
+	"github.com/wakeproof/wakeproof/providers/qemu/guestinit"
 )
 
 func main() {
+	if os.Args[0] == "/init" && os.Getpid() == 1 {
+		guestinit.Main()
+	}
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "wakeproof-guest:", err)
 		os.Exit(1)

@@ -65,14 +65,33 @@ func (p *processes) Start(turn Turn, env map[string]string, finish func(provider
 	out := providers.Output{Stdout: providers.Capped{Limit: MaxOutput}, Stderr: providers.Capped{Limit: MaxOutput}}
 	wait, err := p.launch(turn, env, &out)
 	if err != nil {
-		code := 126 // as a shell would
-		if errors.Is(err, fs.ErrNotExist) {
-			code = 127
-		}
-		finish(providers.Result{ExitCode: code, Stderr: fmt.Appendf(nil, "%s: %v\n", turn.Command.Argv[0], err)})
+		finish(NotStarted(turn.Command, err))
 		return
 	}
 	go func() { finish(out.Result(wait())) }()
+}
+
+// NotStarted is the result that a shell would give for a command that it could not start.
+func NotStarted(cmd providers.Command, err error) providers.Result {
+	code := 126
+	if errors.Is(err, fs.ErrNotExist) {
+		code = 127
+	}
+	return providers.Result{ExitCode: code, Stderr: fmt.Appendf(nil, "%s: %v\n", cmd.Argv[0], err)}
+}
+
+// NewRunner returns a function that runs commands for a guest's init as the agent runs Turns. From
+// now on it reaps every child of the process.
+func NewRunner() func(cmd providers.Command, env map[string]string) providers.Result {
+	p := newProcesses("/", "none")
+	return func(cmd providers.Command, env map[string]string) providers.Result {
+		out := providers.NewOutput()
+		wait, err := p.launch(Turn{Command: cmd}, env, out)
+		if err != nil {
+			return NotStarted(cmd, err)
+		}
+		return out.Result(wait())
+	}
 }
 
 // launch starts the command. Once wait has returned its exit code, out is complete.

@@ -6,11 +6,14 @@ import (
 	"github.com/wakeproof/wakeproof/providers/command"
 	"github.com/wakeproof/wakeproof/providers/docker"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/qemu"
 )
 
 // Open is the bundled helper's helper.Opener.
 func Open(config providers.Config) (helper.Backend, error) {
 	switch config.Provider {
+	case providers.KindQEMU:
+		return qemu.New(config)
 	case providers.KindCommand:
 		return command.New(config)
 	case providers.KindDocker:

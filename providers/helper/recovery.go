@@ -3,6 +3,7 @@ package helper
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
@@ -59,8 +60,8 @@ func (c *call) abandon(ctx context.Context, a *attemptRecord, cause error) error
 
 // undo takes back an unfinished attempt and names its outcome. A suspend with a receipt is finished instead.
 func (c *call) undo(ctx context.Context, a *attemptRecord, cause error) (providers.Code, error) {
-	if a.Op == providers.OpResume && c.alloc.retainsMemory() && !a.Dispatched {
-		c.alloc.dropCompute(a.Generation)
+	if a.Op == providers.OpResume && c.alloc.retainsMemory() {
+		c.keepFrozenSource(a)
 	}
 	// Under RetainMemory, removing a resume's target could remove the only copy of the workload.
 	if a.Op == providers.OpCreate || a.Op == providers.OpResume && !c.alloc.retainsMemory() {
@@ -83,6 +84,17 @@ func (c *call) undo(ctx context.Context, a *attemptRecord, cause error) (provide
 		c.alloc.Created = false
 	}
 	return providers.ErrAttemptFailed, nil
+}
+
+// keepFrozenSource lists again a source that a resume under RetainMemory may have written off.
+func (c *call) keepFrozenSource(a *attemptRecord) {
+	if !a.Dispatched {
+		c.alloc.dropCompute(a.Generation)
+		return
+	}
+	if n := len(c.alloc.Snapshots); n > 0 && !c.alloc.hasCompute(c.alloc.Snapshots[n-1].Generation) {
+		c.alloc.Computes = slices.Insert(c.alloc.Computes, 0, computeRecord{Generation: c.alloc.Snapshots[n-1].Generation})
+	}
 }
 
 func (c *call) undoCapture(ctx context.Context, a *attemptRecord) (providers.Code, error) {
