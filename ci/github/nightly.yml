@@ -1,0 +1,70 @@
+# The nightly qualification, spread over KVM hosts. Copy it to .github/workflows/ and set TARGET.
+# Each runner needs an installed wakeproof: see docs/nightly-runners.md.
+name: wakeproof nightly
+
+on:
+  schedule:
+    - cron: "17 1 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency: wakeproof-nightly
+
+env:
+  # A bundled target, or a target file in this repository.
+  TARGET: qemu
+
+jobs:
+  shard:
+    runs-on: [self-hosted, linux, x64, kvm]
+    # Longer than --max-duration, so that wakeproof stops itself and writes its report.
+    timeout-minutes: 330
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
+    steps:
+      - uses: actions/checkout@v5
+      - name: Qualify
+        env:
+          SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+        # Every shard of one run gets the same seed.
+        run: >-
+          exec wakeproof qualify --target "$TARGET" --profile nightly --require-kvm
+          --shard "$SHARD" --seed "$GITHUB_RUN_ID" --max-duration 5h --out "$RUNNER_TEMP/report"
+      - name: Remove what a cancelled run left
+        if: always()
+        run: wakeproof clean
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: shard-${{ matrix.shard }}
+          path: ${{ runner.temp }}/report
+          overwrite: true
+
+  verdict:
+    needs: shard
+    if: ${{ !cancelled() }}
+    runs-on: [self-hosted, linux, x64, kvm]
+    timeout-minutes: 15
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: shard-*
+          path: ${{ runner.temp }}/shards
+      - name: Merge
+        # The exit code is the verdict. A missing shard makes it inconclusive.
+        run: |
+          shopt -s globstar
+          wakeproof report merge "$RUNNER_TEMP"/shards/**/report.json --out "$RUNNER_TEMP/report"
+      - name: Write the job summary
+        if: always()
+        run: wakeproof report render "$RUNNER_TEMP/report" --format markdown >>"$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: report
+          path: ${{ runner.temp }}/report
+          overwrite: true
