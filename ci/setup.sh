@@ -50,6 +50,8 @@ need_test() {
 	need_nightly
 	need_cgo
 	need git have git
+	need python3 have python3
+	need procps have pgrep
 	need runsc have runsc
 	need docker.io have dockerd
 	need chromium have chromium
