@@ -1,55 +1,54 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/fixtures/lab"
+	"github.com/wakeproof/wakeproof/fixtures/lab/here"
+	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/providers"
 )
 
+// labJob is one command for the lab, and the lab that it needs.
+type labJob struct {
+	options lab.Options
+	command lab.Command
+	memory  string
+	// program says that the command is not wakeproof's.
+	program bool
+}
+
 func init() {
-	var options lab.Options
-	var program bool
-	var out string
+	var job labJob
 	cmd := &cobra.Command{
-		Use:   "lab [--include PATH]... -- COMMAND...",
+		Use:   "lab [flags] -- COMMAND...",
 		Short: "Run a wakeproof command on an emulated KVM host",
-		Args:  cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			self, err := os.Executable()
-			if err != nil {
-				return err
-			}
-			options.Wakeproof, options.Dir = self, os.TempDir()
-			dir, _ := os.Getwd()
-			if !program {
-				args = append([]string{self}, args...)
-			}
-			options.Scripts = []lab.Script{{Text: args[0], Dir: dir}}
-			l, err := lab.New(cmd.Context(), options)
-			if err != nil {
-				return err
-			}
-			defer l.Close()
-			if err := l.Boot(cmd.Context()); err != nil {
-				return exitError{code: exitInconclusive, cause: err}
-			}
-			code, err := l.Run(cmd.Context(), lab.Command{Argv: args, Dir: dir, Out: out}, os.Stdout, os.Stderr)
-			if err != nil {
-				return exitError{code: exitInconclusive, cause: err}
-			}
-			return exitError{code: code}
-		},
+		Long: "Boots an emulated machine that has KVM, copies in what the command needs, runs it there,\n" +
+			"and brings back its output, its --out directory and its exit code (3 if the lab dies).",
+		Example: "  wakeproof lab -- qualify --target microsandbox",
+		RunE:    func(cmd *cobra.Command, args []string) error { return job.run(cmd, args) },
 	}
-	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().StringArrayVar(&options.Include, "include", nil, "a file or directory to copy into the lab, at the same path")
-	cmd.Flags().IntVar(&options.CPUs, "cpus", lab.DefaultCPUs, "the lab's CPUs")
-	cmd.Flags().BoolVar(&program, "exec", false, "run COMMAND as a program of this host, not as a wakeproof command")
-	cmd.Flags().StringVar(&out, "out", "", "with --exec, a directory to bring back")
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.StringArrayVar(&job.options.Include, "include", nil, "copy this file or directory into the lab, at the same `path`")
+	flags.StringVar(&job.memory, "memory", fmt.Sprintf("%dMiB", lab.DefaultMemoryMiB), "the lab's memory")
+	flags.IntVar(&job.options.CPUs, "cpus", lab.DefaultCPUs, "the lab's CPUs")
+	flags.BoolVar(&job.program, "exec", false, "take COMMAND to be any program of this host")
+	flags.StringVar(&job.command.Out, "out", "", "with --exec, bring back this `directory`")
+
 	root.AddCommand(cmd, &cobra.Command{
 		Use: "lab-agent PORT", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
+			if !here.InLab() {
+				return errors.New("lab-agent is the lab's own, and runs only there")
+			}
 			port, err := os.OpenFile(args[0], os.O_RDWR, 0)
 			if err != nil {
 				return err
@@ -57,4 +56,106 @@ func init() {
 			return lab.Serve(port)
 		},
 	})
+}
+
+func (j *labJob) run(cmd *cobra.Command, args []string) error {
+	ctx := cmd.Context()
+	if err := j.check(args); err != nil {
+		return err
+	}
+	j.options.Command = labPrefix(cmd)
+	inner, err := j.parse(args)
+	if err != nil {
+		return err
+	}
+	run, err := workdir.Open(flagValue(inner, "work-dir"))
+	if err != nil {
+		return err
+	}
+	defer run.Close(ctx)
+	j.options.Dir = run.Dir
+
+	fmt.Fprintln(os.Stderr, "lab: packing")
+	if inner != nil {
+		err = j.resolve(ctx, inner)
+	}
+	if errors.Is(err, providers.ErrHost) || ctx.Err() != nil {
+		return exitError{code: exitInconclusive, cause: err}
+	} else if err != nil {
+		return err
+	}
+	if err := prepareLabOutput(j.command.Out); err != nil {
+		return err
+	}
+	code, err := j.execute(ctx)
+	if err != nil {
+		return exitError{code: exitInconclusive, cause: err}
+	}
+	if !j.program && code > exitInconclusive {
+		return exitError{code: exitInconclusive, cause: fmt.Errorf("in the lab, the command ended with status %d; if memory ran out, raise --memory", code)}
+	}
+	return exitError{code: code}
+}
+
+func (j *labJob) check(args []string) error {
+	memory, err := units.RAMInBytes(j.memory)
+	j.options.MemoryMiB = int(memory >> 20)
+	switch {
+	case len(args) == 0:
+		return errors.New("name a command, as in: wakeproof lab -- qualify --target microsandbox")
+	case err != nil || j.options.MemoryMiB < 256:
+		return fmt.Errorf("--memory %q is not a size of at least 256MiB", j.memory)
+	case j.options.CPUs < 1 || j.options.CPUs > 64:
+		return errors.New("--cpus must be from 1 to 64")
+	case j.command.Out != "" && !j.program:
+		return errors.New("--out belongs to the command, after the --")
+	}
+	for _, path := range j.options.Include {
+		if _, err := os.Stat(path); err != nil {
+			return fmt.Errorf("--include: %w", err)
+		}
+	}
+	return nil
+}
+
+// labPrefix is what stands before a command that is to run in a lab like this one.
+func labPrefix(cmd *cobra.Command) []string {
+	words := []string{"wakeproof", "lab"}
+	for _, path := range flagValues(cmd, "include") {
+		words = append(words, "--include", path)
+	}
+	for _, name := range []string{"memory", "cpus"} {
+		if cmd.Flags().Changed(name) {
+			words = append(words, "--"+name, flagValue(cmd, name))
+		}
+	}
+	return append(words, "--")
+}
+
+// prepareLabOutput finds an unwritable directory now, not when the results are in.
+func prepareLabOutput(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	err := os.MkdirAll(dir, 0o755)
+	if err == nil {
+		var probe string
+		if probe, err = os.MkdirTemp(dir, ".probe"); err == nil {
+			return os.Remove(probe)
+		}
+	}
+	return fmt.Errorf("the output directory %s is not writable: %w", filepath.Clean(dir), err)
+}
+
+func (j *labJob) execute(ctx context.Context) (int, error) {
+	machine, err := lab.New(ctx, j.options)
+	if err != nil {
+		return 0, err
+	}
+	defer machine.Close()
+	fmt.Fprintln(os.Stderr, "lab: booting")
+	if err := machine.Boot(ctx); err != nil {
+		return 0, err
+	}
+	return machine.Run(ctx, j.command, os.Stdout, os.Stderr)
 }

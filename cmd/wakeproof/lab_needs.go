@@ -1,0 +1,102 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/wakeproof/wakeproof/fixtures/lab"
+	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/providers/target"
+)
+
+// parse fills in the lab's command. For one of wakeproof's own, it returns it with its flags read,
+// so that bad usage is refused before anything boots.
+func (j *labJob) parse(args []string) (inner *cobra.Command, err error) {
+	if j.options.Wakeproof, err = os.Executable(); err != nil {
+		return nil, err
+	}
+	if j.command.Dir, err = os.Getwd(); err != nil {
+		return nil, err
+	}
+	if j.program {
+		j.command.Argv = args
+		for _, arg := range args {
+			j.options.Scripts = append(j.options.Scripts, lab.Script{Text: arg, Dir: j.command.Dir})
+		}
+		return nil, nil
+	}
+
+	if filepath.Base(args[0]) == root.Name() {
+		args = args[1:]
+	}
+	inner, rest, err := root.Find(args)
+	if err != nil {
+		return nil, err
+	}
+	if inner.Name() == "lab" {
+		return nil, errors.New("a lab cannot run in a lab")
+	}
+	if err := inner.ParseFlags(rest); err != nil {
+		return nil, fmt.Errorf("%s: %w", inner.Name(), err)
+	}
+	if err := errors.Join(inner.ValidateArgs(inner.Flags().Args()), inner.ValidateRequiredFlags()); err != nil {
+		return nil, err
+	}
+	j.command.Argv, j.command.Live = append([]string{j.options.Wakeproof}, args...), "report.json"
+	if inner.Flags().Lookup("out") != nil {
+		j.command.Out = cmp.Or(flagValue(inner, "out"), "wakeproof-out")
+	}
+	return inner, nil
+}
+
+// resolve fetches and builds here all that the command will look for there.
+func (j *labJob) resolve(ctx context.Context, inner *cobra.Command) error {
+	for _, path := range append(inner.Flags().Args(), flagValue(inner, "replay")) {
+		if _, err := os.Stat(path); err == nil {
+			j.options.Include = append(j.options.Include, path)
+		}
+	}
+	for _, flag := range []string{"target", "baseline", "candidate"} {
+		name := flagValue(inner, flag)
+		if name == "" {
+			continue
+		}
+		loaded, err := target.Load(name, slices.Concat(flagValues(inner, "set"), flagValues(inner, "set-"+flag)))
+		if err != nil {
+			return err
+		}
+		resolved, err := rig.Resolve(ctx, loaded)
+		if err != nil {
+			return err
+		}
+		if err := j.options.AddTarget(ctx, resolved); err != nil {
+			return err
+		}
+	}
+	if err := j.options.AddPostgreSQL(ctx, filepath.Join(j.options.Dir, "postgres")); err != nil {
+		return exitError{code: exitInconclusive, cause: err}
+	}
+	return nil
+}
+
+// flagValues returns nothing for a flag that the command does not have.
+func flagValues(cmd *cobra.Command, name string) []string {
+	if cmd == nil || cmd.Flags().Lookup(name) == nil {
+		return nil
+	}
+	value := cmd.Flags().Lookup(name).Value
+	if list, ok := value.(pflag.SliceValue); ok {
+		return list.GetSlice()
+	}
+	return []string{value.String()}
+}
+
+func flagValue(cmd *cobra.Command, name string) string { return cmp.Or(flagValues(cmd, name)...) }
