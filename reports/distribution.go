@@ -59,13 +59,13 @@ func upperIndex(n int, p, risk float64) int {
 // SamplesNeeded is the fewest samples that can bound the p-th percentile from above.
 func SamplesNeeded(p, risk float64) int { return int(math.Ceil(math.Log(risk) / math.Log(p/100))) }
 
-// resolution is the shortest time, in ms, that a sample can tell from none.
-const resolution = 0.001
+// Resolution is the shortest time, in ms, that a sample can tell from none.
+const Resolution = 0.001
 
 // binEdges divides a range into bins of equal ratio, so that one slow outlier does not squeeze
 // all the other samples into one bin.
 func binEdges(low, high float64, bins int) []float64 {
-	low, high = max(low, resolution), max(high, resolution)
+	low, high = max(low, Resolution), max(high, Resolution)
 	if low == high {
 		bins = 1
 	}

@@ -20,6 +20,8 @@ type Series struct {
 	Side  Side   `json:"side,omitempty"`
 	Cache Cache  `json:"cache,omitempty"`
 	Sweep Sweep  `json:"sweep,omitzero"`
+	// Host keeps apart, in a merged report, the samples of different hosts.
+	Host string `json:"host,omitempty"`
 }
 
 // Cache says whether the snapshot was in the host's page cache when it was restored.
@@ -81,4 +83,12 @@ func (l *Latency) Add(took Millis, s Sample) {
 	s.tame()
 	l.SamplesMS = append(l.SamplesMS, took)
 	l.Samples = append(l.Samples, s)
+}
+
+// sample describes the i-th sample, as far as the report does.
+func (l *Latency) sample(i int) Sample {
+	if len(l.Samples) != len(l.SamplesMS) {
+		return Sample{Cycle: i + 1}
+	}
+	return l.Samples[i]
 }

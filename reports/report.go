@@ -99,7 +99,10 @@ type Shard struct {
 
 // MergedShard says where one part of a merged report ran.
 type MergedShard struct {
-	Shard Shard  `json:"shard"`
-	Host  Host   `json:"host"`
-	Seed  uint64 `json:"seed"`
+	Shard     Shard     `json:"shard"`
+	Host      Host      `json:"host"`
+	Seed      uint64    `json:"seed"`
+	StartedAt time.Time `json:"started_at"`
+	// Checks names the checks that ran there.
+	Checks []string `json:"checks,omitempty"`
 }

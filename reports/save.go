@@ -1,8 +1,12 @@
 package reports
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,7 +17,24 @@ import (
 // FileName is the record's name in a report's folder.
 const FileName = "report.json"
 
-// Save judges the report and replaces dir/report.json with it atomically.
+// Format is one rendering of a report.
+type Format struct {
+	Name, File string
+	// Write expects a report that has been judged.
+	Write func(*Report, io.Writer) error
+}
+
+// Formats are the files that lie beside the record.
+var Formats = []Format{
+	{"html", "report.html", (*Report).writeHTML},
+	{"junit", "junit.xml", (*Report).writeJUnit},
+	{"markdown", "report.md", (*Report).writeMarkdown},
+	{"csv", "samples.csv", (*Report).writeCSV},
+	{"benchstat", "bench.txt", (*Report).writeBenchmarks},
+}
+
+// Save judges the report and replaces dir/report.json with it atomically. It first removes the
+// formats rendered from an earlier record, so that a killed run leaves no stale pass behind.
 func (r *Report) Save(dir string) error {
 	r.FormatVersion = FormatVersion
 	for _, c := range r.Checks() {
@@ -36,8 +57,33 @@ func (r *Report) Save(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
+	for _, f := range Formats {
+		if err := os.Remove(filepath.Join(dir, f.File)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
 	return renameio.WriteFile(filepath.Join(dir, FileName), data, 0o644)
 }
 
-// Write saves the report and renders every other format beside it.
-func (r *Report) Write(dir string) error { return r.Save(dir) }
+// Write saves the report and renders every format beside it.
+func (r *Report) Write(dir string) error {
+	if err := r.Save(dir); err != nil {
+		return err
+	}
+	return r.Render(dir)
+}
+
+// Render writes every format into dir, and leaves the record alone.
+func (r *Report) Render(dir string) error {
+	r.Judge()
+	for _, f := range Formats {
+		var content bytes.Buffer
+		if err := f.Write(r, &content); err != nil {
+			return fmt.Errorf("rendering %s: %w", f.File, err)
+		}
+		if err := renameio.WriteFile(filepath.Join(dir, f.File), content.Bytes(), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

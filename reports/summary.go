@@ -30,8 +30,10 @@ func (r *Report) reason() string {
 	t := r.Tally()
 	parts := []string{t.String()}
 	changes := map[Change]int{}
-	for _, c := range r.Checks() {
-		changes[c.Change]++
+	for s, c := range r.Checks() {
+		if s.Side != Baseline || c.Change == Fixed {
+			changes[c.Change]++
+		}
 	}
 	parts = append(parts, nonzero("failures: %s", join(", ", nonzero("%d new", changes[New]),
 		nonzero("%d existing", changes[Existing]), nonzero("%d fixed", changes[Fixed]))))
@@ -61,7 +63,7 @@ func (r *Report) caveats() []string {
 		notes = append(notes, "Guests ran on KVM inside an emulated CPU: the timings are not those of hardware KVM.")
 	}
 	if r.Shard != nil {
-		notes = append(notes, fmt.Sprintf("This is shard %d of %d. The run's verdict comes from `wakeproof report merge`.", r.Shard.Index, r.Shard.Count))
+		notes = append(notes, fmt.Sprintf("This is shard %d of %d. The run's verdict comes from merging all the shards.", r.Shard.Index, r.Shard.Count))
 	}
 	return append(notes, r.Notes...)
 }
@@ -103,15 +105,18 @@ func (r *Report) facts() []field {
 		fields = append(fields, field{fmt.Sprintf("shard %d/%d", m.Shard.Index, m.Shard.Count), fmt.Sprintf("%s, seed %d", m.Host, m.Seed)})
 	}
 	return present(append(fields, field{"run", join(", ", r.Command, nonzero("profile %s", e.Profile), fmt.Sprint("seed ", e.Seed),
-		"started "+timestamp(r.StartedAt), nonzero("took %s", r.DurationMS))})...)
+		"started "+Timestamp(r.StartedAt), nonzero("took %s", r.DurationMS))})...)
 }
 
-func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+// Timestamp is how reports show a time.
+func Timestamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
-// status is the word for a check's outcome.
-func (r *Report) status(c *Check) string {
+const statusWaived = "waived"
+
+// Status is the word for a check's outcome: its verdict, or "waived".
+func (r *Report) Status(c *Check) string {
 	if r.Waived(c) {
-		return "waived"
+		return statusWaived
 	}
 	return string(c.Verdict)
 }
@@ -132,7 +137,7 @@ func (r *Report) findings() []finding {
 		if c.Verdict == Pass || c.Verdict == NotApplicable || s.Side == Baseline && c.Change == Existing {
 			continue
 		}
-		f := finding{r.status(c), join(" ", c.Name, nonzero("(%s)", join(", ", string(s.Side), string(c.Change)))), r.explain(c), c}
+		f := finding{r.Status(c), join(" ", c.Name, nonzero("(%s)", join(", ", string(s.Side), string(c.Change)))), r.explain(c), c}
 		switch {
 		case c.Verdict != Fail:
 			undecided = append(undecided, f)
@@ -169,9 +174,9 @@ func (r *Report) explain(c *Check) []field {
 		fields = append(fields, field{"usual cause", c.Hint}, field{"judged", subjects[c.Judged]})
 	}
 	if w := c.Waiver; r.Waived(c) {
-		fields = append(fields, field{"waiver", w.Reason + " (until " + timestamp(w.Expires) + ")"})
+		fields = append(fields, field{"waiver", w.Reason + " (until " + Timestamp(w.Expires) + ")"})
 	} else if w != nil && c.Verdict == Fail {
-		fields = append(fields, field{"waiver", "expired " + timestamp(w.Expires) + ": " + w.Reason})
+		fields = append(fields, field{"waiver", "expired " + Timestamp(w.Expires) + ": " + w.Reason})
 	}
 	return present(append(fields, field{"evidence", c.Evidence}, field{"reproduce", c.Reproduce})...)
 }
@@ -188,3 +193,14 @@ func (c *Check) measured() string {
 	}
 	return strings.Join(parts, "; ")
 }
+
+// gist is the most telling line about a check.
+func (c *Check) gist() string {
+	if c.Detail == c.Summary() {
+		return cmp.Or(c.Observed, c.measured())
+	}
+	return cmp.Or(c.Detail, c.Observed)
+}
+
+// IsCommand says that the text is for pasting into a shell.
+func (f field) IsCommand() bool { return f.Label == "reproduce" }

@@ -1,24 +1,23 @@
 package reports
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 )
 
-// table is a grid of text that any format can draw.
-type table struct {
+// Table is a grid of text that any format can draw.
+type Table struct {
 	Title  string
 	Header []string
 	Rows   [][]string
 }
 
 // checkTable lists the checks. Those that passed in a long scenario share one row.
-func (r *Report) checkTable() table {
+func (r *Report) checkTable() Table {
 	const long = 30
-	t := table{Title: "Checks", Header: []string{"Check", "Verdict", "Judged", "Time", "Note"}}
+	t := Table{Title: "Checks", Header: []string{"Check", "Verdict", "Judged", "Time", "Note"}}
 	for i := range r.Scenarios {
 		s := &r.Scenarios[i]
 		folded := 0
@@ -29,8 +28,8 @@ func (r *Report) checkTable() table {
 				continue
 			}
 			t.Rows = append(t.Rows, []string{
-				join(" ", c.Name, nonzero("(%s)", s.Side)), join(", ", r.status(c), string(c.Change)), string(c.Judged),
-				nonzero("%s", c.DurationMS), printable(cmp.Or(c.Detail, c.measured()), 100, false),
+				join(" ", c.Name, nonzero("(%s)", s.Side)), join(", ", r.Status(c), string(c.Change)), string(c.Judged),
+				nonzero("%s", c.DurationMS), printable(c.gist(), 160, false),
 			})
 		}
 		if folded > 0 {
@@ -40,8 +39,8 @@ func (r *Report) checkTable() table {
 	return t
 }
 
-func (r *Report) scenarioTable() table {
-	t := table{Title: "Scenarios", Header: []string{"Scenario", "Verdict", "Checks"}}
+func (r *Report) scenarioTable() Table {
+	t := Table{Title: "Scenarios", Header: []string{"Scenario", "Verdict", "Checks"}}
 	for i := range r.Scenarios {
 		s := &r.Scenarios[i]
 		t.Rows = append(t.Rows, []string{s.title(), string(s.Verdict), r.tallyOf(s).String()})
@@ -50,16 +49,16 @@ func (r *Report) scenarioTable() table {
 }
 
 // figureTables are the tables of timings and sizes that have anything to show.
-func (r *Report) figureTables() []table {
-	tables := []table{r.shiftTable(), r.latencyTable(), r.stepTable(), r.sizeTable()}
-	return slices.DeleteFunc(tables, func(t table) bool { return len(t.Rows) == 0 })
+func (r *Report) figureTables() []Table {
+	tables := []Table{r.shiftTable(), r.latencyTable(), r.stepTable(), r.sizeTable()}
+	return slices.DeleteFunc(tables, func(t Table) bool { return len(t.Rows) == 0 })
 }
 
-func (r *Report) shiftTable() table {
+func (r *Report) shiftTable() Table {
 	if r.Comparison == nil {
-		return table{}
+		return Table{}
 	}
-	t := table{
+	t := Table{
 		Title:  fmt.Sprintf("Candidate against baseline (the median may rise by %g%%)", math.Round(r.Comparison.Threshold*1e4)/100),
 		Header: []string{"Metric", "Verdict", "Pairs", "Baseline", "Candidate", "Change of median", "Change of tail"},
 	}
@@ -78,8 +77,8 @@ func (r *Report) label(s Series) string {
 	return s.String()
 }
 
-func (r *Report) latencyTable() table {
-	t := table{
+func (r *Report) latencyTable() Table {
+	t := Table{
 		Title:  fmt.Sprintf("Latency in ms (virtualization: %s; each bound holds at 95%% confidence)", r.Environment.Virtualization),
 		Header: []string{"Operation", "Samples", "Failed", "Min", "p50", "p95", "p99", "Max"},
 	}
@@ -127,8 +126,8 @@ func (s Sample) step(name string) (total Millis, found bool) {
 }
 
 // stepTable gives means because they add up, as medians do not.
-func (r *Report) stepTable() table {
-	t := table{Title: "Steps (mean ms)", Header: []string{"Operation", "Steps"}}
+func (r *Report) stepTable() Table {
+	t := Table{Title: "Steps (mean ms)", Header: []string{"Operation", "Steps"}}
 	for _, l := range r.Latencies {
 		var parts []string
 		for _, name := range l.stepNames() {
@@ -160,8 +159,8 @@ func (l *Latency) sizes() (snapshot, reclaimed float64) {
 	return NewDistribution(snapshots).Percentile(50), NewDistribution(freed).Percentile(50)
 }
 
-func (r *Report) sizeTable() table {
-	t := table{Title: "Sizes (median)", Header: []string{"Operation", "Snapshot", "Memory reclaimed"}}
+func (r *Report) sizeTable() Table {
+	t := Table{Title: "Sizes (median)", Header: []string{"Operation", "Snapshot", "Memory reclaimed"}}
 	for _, l := range r.Latencies {
 		if snapshot, reclaimed := l.sizes(); snapshot != 0 || reclaimed != 0 {
 			t.Rows = append(t.Rows, []string{r.label(l.Series), byteSize(snapshot), byteSize(reclaimed)})

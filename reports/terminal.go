@@ -19,9 +19,9 @@ func (r *Report) WriteTable(w io.Writer) error {
 	r.Judge()
 	out := bufio.NewWriter(w)
 	printFields(out, r.facts())
-	tables := append([]table{r.checkTable()}, r.figureTables()...)
+	tables := append([]Table{r.checkTable()}, r.figureTables()...)
 	for _, t := range tables {
-		if err := t.print(out); err != nil {
+		if err := t.Print(out); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,8 @@ func printFields(w io.Writer, fields []field) {
 	}
 }
 
-func (t table) print(w io.Writer) error {
+// Print draws the table for a terminal, unless it is empty.
+func (t Table) Print(w io.Writer) error {
 	if len(t.Rows) == 0 {
 		return nil
 	}
@@ -74,7 +75,7 @@ func (t table) print(w io.Writer) error {
 }
 
 // escaped returns a copy in which every text has passed through escape.
-func (t table) escaped(escape func(string) string) table {
+func (t Table) escaped(escape func(string) string) Table {
 	row := func(cells []string) []string {
 		cells = slices.Clone(cells)
 		for i := range cells {
@@ -82,7 +83,7 @@ func (t table) escaped(escape func(string) string) table {
 		}
 		return cells
 	}
-	out := table{Title: escape(t.Title), Header: row(t.Header)}
+	out := Table{Title: escape(t.Title), Header: row(t.Header)}
 	for _, cells := range t.Rows {
 		out.Rows = append(out.Rows, row(cells))
 	}

@@ -13,6 +13,8 @@ import (
 // String gives about three significant digits, and the unit.
 func (m Millis) String() string {
 	switch size := math.Abs(float64(m)); {
+	case math.IsInf(size, 0):
+		return "forever"
 	case size >= 120e3 && size < 1e12:
 		return time.Duration(float64(m) * 1e6).Round(time.Second).String()
 	case size >= 10e3:
@@ -57,7 +59,7 @@ func (s Sweep) String() string {
 }
 
 func (s Series) String() string {
-	return join(" ", s.Name, nonzero("(%s)", join(", ", string(s.Side), nonzero("%s cache", s.Cache), s.Sweep.String())))
+	return join(" ", s.Name, nonzero("(%s)", join(", ", string(s.Side), nonzero("%s cache", s.Cache), s.Sweep.String(), s.Host)))
 }
 
 // Describe gives the change and its bounds in hundredths, such as "+31.0% (+28.2 to +33.9)".

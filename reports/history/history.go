@@ -1,0 +1,124 @@
+package history
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/wakeproof/wakeproof/reports"
+)
+
+// History is what the runs show, place by place.
+type History struct {
+	FormatVersion int     `json:"format_version"`
+	Places        []Trend `json:"places"`
+}
+
+// Trend is the history of one target on one host.
+type Trend struct {
+	Place
+	Runs   int  `json:"runs"`
+	Latest *Run `json:"latest"`
+	// Steady counts the checks that never failed and were never undecided; Checks lists the others.
+	Steady int          `json:"steady_checks"`
+	Checks []CheckTrend `json:"checks,omitempty"`
+	Shifts []Shift      `json:"latency_shifts,omitempty"`
+}
+
+// CheckTrend is the history of one check.
+type CheckTrend struct {
+	Name   string `json:"name"`
+	Runs   int    `json:"runs"`
+	Failed int    `json:"failed"`
+	// Recent holds the latest statuses, oldest first.
+	Recent []string `json:"recent"`
+	// Flips counts changes between pass and fail; Unexplained, those with no change to host, binaries or settings.
+	Flips       int `json:"flips"`
+	Unexplained int `json:"unexplained_flips"`
+	// FirstFailing starts the failures that have lasted since LastGreen. It is absent once the check passes again.
+	FirstFailing *Run     `json:"first_failing,omitempty"`
+	LastGreen    *Run     `json:"last_green,omitempty"`
+	Changed      []string `json:"changed,omitempty"`
+
+	troubled    bool
+	lastDecided *Run
+}
+
+// Analyse orders the runs by their start and follows each place. With anyHost, all hosts count as
+// one, which suits runners that get a new name for each job.
+func Analyse(runs []*Run, anyHost bool) History {
+	type identity struct {
+		Place
+		reports.Shard
+		started int64
+	}
+	// A shard is seen twice when the merged report lies beside it.
+	seen := map[identity]bool{}
+	places := map[Place][]*Run{}
+	for _, run := range slices.SortedStableFunc(slices.Values(runs), func(a, b *Run) int { return a.StartedAt.Compare(b.StartedAt) }) {
+		id := identity{Place: run.place, Shard: run.shard, started: run.StartedAt.UnixNano()}
+		if seen[id] && run.shard.Count > 0 {
+			continue
+		}
+		seen[id] = true
+		place := run.place
+		if anyHost {
+			place.Host = "any"
+		}
+		places[place] = append(places[place], run)
+	}
+	h := History{FormatVersion: 1}
+	byName := func(a, b Place) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Target, b.Target)) }
+	for _, place := range slices.SortedFunc(maps.Keys(places), byName) {
+		h.Places = append(h.Places, follow(place, places[place]))
+	}
+	return h
+}
+
+func follow(place Place, runs []*Run) Trend {
+	checks := map[string]*CheckTrend{}
+	for _, run := range runs {
+		for _, result := range run.results {
+			if checks[result.check] == nil {
+				checks[result.check] = &CheckTrend{Name: result.check}
+			}
+			checks[result.check].see(run, result)
+		}
+	}
+	t := Trend{Place: place, Runs: len(runs), Latest: runs[len(runs)-1], Shifts: shifts(runs)}
+	for _, name := range slices.Sorted(maps.Keys(checks)) {
+		c := checks[name]
+		if !c.troubled {
+			t.Steady++
+			continue
+		}
+		if c.FirstFailing != nil && c.LastGreen != nil {
+			c.Changed = reports.Differences(c.LastGreen.facts, c.FirstFailing.facts)
+		}
+		t.Checks = append(t.Checks, *c)
+	}
+	return t
+}
+
+func (c *CheckTrend) see(run *Run, r result) {
+	const recent = 20
+	c.Runs++
+	c.Recent = append(c.Recent[max(0, len(c.Recent)-recent+1):], r.status)
+	c.troubled = c.troubled || r.failed || r.status == string(reports.Inconclusive)
+	if !r.failed && r.status != string(reports.Pass) {
+		return
+	}
+	if wasFailing := c.FirstFailing != nil; c.lastDecided != nil && wasFailing != r.failed {
+		c.Flips++
+		if maps.Equal(c.lastDecided.facts, run.facts) {
+			c.Unexplained++
+		}
+	}
+	c.lastDecided = run
+	if r.failed {
+		c.Failed++
+		c.FirstFailing = cmp.Or(c.FirstFailing, run)
+	} else {
+		c.FirstFailing, c.LastGreen = nil, run
+	}
+}

@@ -1,0 +1,128 @@
+package reports
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Limits on a report that is read.
+const (
+	maxFileBytes = 256 << 20
+	// maxObjects bounds memory: three bytes of JSON can stand for a struct of hundreds.
+	maxObjects = 3_000_000
+	maxSeries  = 2000
+	maxShards  = 10_000
+	// maxOperations bounds the samples and failures of all series together.
+	maxOperations = 5_000_000
+	maxSampleMS   = 1e12
+)
+
+// Locate returns the record's path, given that or its folder.
+func Locate(path string) string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return filepath.Join(path, FileName)
+	}
+	return path
+}
+
+// Load reads a report from a file, or from a folder that holds report.json, and judges it afresh.
+func Load(path string) (*Report, error) {
+	path = Locate(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	// A pipe has no size, so the limit is applied again to what was read.
+	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), maxFileBytes)+bytes.MinRead))
+	if info.Size() <= maxFileBytes {
+		if _, err := data.ReadFrom(io.LimitReader(file, maxFileBytes+1)); err != nil {
+			return nil, err
+		}
+	}
+	if max(info.Size(), int64(data.Len())) > maxFileBytes {
+		return nil, fmt.Errorf("%s: a report may have %d MiB at most", path, maxFileBytes>>20)
+	}
+	r, err := parse(data.Bytes())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s", path, Safe(err.Error()))
+	}
+	return r, nil
+}
+
+func parse(data []byte) (*Report, error) {
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	if tooManyObjects(data) {
+		return nil, fmt.Errorf("a report may have %d JSON objects at most", maxObjects)
+	}
+	var r Report
+	err := json.Unmarshal(data, &r)
+	// Another version's fields may not fit ours, and then its number is the better explanation.
+	switch {
+	case r.FormatVersion != 0 && r.FormatVersion != FormatVersion:
+		return nil, fmt.Errorf("format_version is %d, and this wakeproof reads %d", r.FormatVersion, FormatVersion)
+	case err != nil:
+		return nil, fmt.Errorf("not a wakeproof report: %w", err)
+	case r.FormatVersion == 0:
+		return nil, errors.New("not a wakeproof report: it has no format_version")
+	}
+	if err := r.validate(); err != nil {
+		return nil, err
+	}
+	if stated := r.Verdict; r.Judge() == Pass && stated != Pass {
+		return nil, fmt.Errorf("its verdict is %q, but no check bears that out: it has been altered", stated)
+	}
+	return &r, nil
+}
+
+func tooManyObjects(data []byte) bool {
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("null")) <= maxObjects {
+		return false
+	}
+	objects, quoted := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == '{' || c == 'n'): // a null in a list makes a struct too
+			objects++
+		}
+	}
+	return objects > maxObjects
+}
+
+func (r *Report) validate() error {
+	if len(r.Scenarios) > maxSeries || len(r.Latencies) > maxSeries {
+		return fmt.Errorf("a report may have %d scenarios and %[1]d latencies at most", maxSeries)
+	}
+	if s := r.Shard; s != nil && (s.Index < 1 || s.Index > s.Count || s.Count > maxShards) {
+		return fmt.Errorf("there is no shard %d of %d", s.Index, s.Count)
+	}
+	for _, c := range r.Checks() {
+		if !slices.Contains([]Verdict{Pass, Fail, Inconclusive, NotApplicable}, c.Verdict) {
+			return fmt.Errorf("check %q has the unknown verdict %q", c.Name, c.Verdict)
+		}
+	}
+	operations := 0
+	for _, l := range r.Latencies {
+		if l.Failures < 0 || slices.ContainsFunc(l.SamplesMS, func(m Millis) bool { return m < 0 || m > maxSampleMS }) {
+			return fmt.Errorf("latency %q has a negative or impossible figure", l.Name)
+		}
+		if operations += len(l.SamplesMS) + min(l.Failures, maxOperations+1); operations > maxOperations {
+			return fmt.Errorf("a report may have %d timed operations at most", maxOperations)
+		}
+	}
+	return nil
+}

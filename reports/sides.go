@@ -1,0 +1,41 @@
+package reports
+
+import "slices"
+
+// AddSides puts the qualifications of the two sides into a comparison, replacing what an earlier
+// call put there, and marks each failure as new, existing or fixed. Either may be under way still.
+func (r *Report) AddSides(baseline, candidate *Report) {
+	own := slices.DeleteFunc(r.Scenarios, func(s Scenario) bool { return s.Side != "" })
+	r.Scenarios = nil
+	before, after := baseline.verdicts(), candidate.verdicts()
+	for s, c := range candidate.Checks() {
+		check := *c
+		switch was, ran := before[c.Name]; {
+		case c.Verdict == NotApplicable && was == Pass:
+			// Otherwise a candidate could shed a guarantee by no longer declaring it.
+			check.Verdict, check.Change = Fail, New
+			check.Expected, check.Observed = "the capabilities that the baseline has", "the baseline passes this check, and it does not apply to the candidate"
+		case c.Verdict == Fail && was == Fail:
+			check.Change = Existing
+		case c.Verdict == Fail && ran && was != Inconclusive:
+			check.Change = New
+		}
+		r.add(s.Name, Candidate, check)
+	}
+	for s, c := range baseline.Checks() {
+		check := *c
+		if c.Verdict == Fail {
+			check.Change = map[Verdict]Change{Fail: Existing, Pass: Fixed}[after[c.Name]]
+		}
+		r.add(s.Name, Baseline, check)
+	}
+	r.Scenarios = append(r.Scenarios, own...)
+}
+
+func (r *Report) verdicts() map[string]Verdict {
+	verdicts := map[string]Verdict{}
+	for _, c := range r.Checks() {
+		verdicts[c.Name] = c.Verdict
+	}
+	return verdicts
+}
