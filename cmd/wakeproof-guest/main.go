@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/wakeproof/wakeproof/fixtures/challenge"
 	"github.com/wakeproof/wakeproof/providers/agent"
+	"github.com/wakeproof/wakeproof/providers/errand"
 	"github.com/wakeproof/wakeproof/providers/qemu/guestinit"
 )
 
@@ -15,9 +17,13 @@ func main() {
 	if os.Args[0] == "/init" && os.Getpid() == 1 {
 		guestinit.Main()
 	}
-	if err := run(os.Args[1:]); err != nil {
+	exitOn(run(os.Args[1:]), 1)
+}
+
+func exitOn(err error, code int) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "wakeproof-guest:", err)
-		os.Exit(1)
+		os.Exit(code)
 	}
 }
 
@@ -31,6 +37,11 @@ func run(args []string) error {
 		return agent.Run()
 	case "call":
 		return agent.Call(os.Stdin, os.Stdout)
+	case "challenge":
+		return challenge.Main(args[1:], os.Stdin, os.Stdout)
+	case "errand":
+		exitOn(errand.Main(args[1:]), 127) // as a shell does for a command that it cannot run
+		return nil
 	default:
 		return errors.New("usage: wakeproof-guest agent|call|challenge|probe (wakeproof runs these inside a guest)")
 	}
