@@ -43,17 +43,22 @@ type axis struct {
 	length float64
 }
 
-func linearAxis(low, high, length float64, ticks scale.TickOptions) axis {
+func linearAxis(low, high, length float64) axis {
 	s := scale.Linear{Min: low, Max: high}
-	major, _ := s.Ticks(ticks)
-	return axis{s.Map, major, length}
+	ticks, _ := s.Ticks(scale.TickOptions{Max: 13})
+	// The library steps by 1 or 5. Where that crowds the labels, step by twice as much.
+	if len(ticks) > 7 {
+		step := ticks[1] - ticks[0]
+		ticks = slices.DeleteFunc(ticks, func(t float64) bool { return math.Mod(math.Round(t/step), 2) != 0 })
+	}
+	return axis{s.Map, ticks, length}
 }
 
 // timeAxis is logarithmic when a linear one would squeeze most samples into a corner.
 func timeAxis(low, high, length float64) axis {
 	low, high = max(low, Resolution)/1.03, max(high, Resolution)*1.03
 	if high < 10*low {
-		return linearAxis(low, high, length, scale.TickOptions{Max: 7})
+		return linearAxis(low, high, length)
 	}
 	s := scale.Log{Min: low, Max: high, Base: 10, Clamp: true}
 	ticks, _ := s.Ticks(scale.TickOptions{Max: 7})
@@ -131,7 +136,7 @@ func histogramChart(sides []plotted, x axis) chart {
 		}
 		tallest = max(tallest, slices.Max(shares[i]))
 	}
-	y := linearAxis(0, tallest*1.05, -plotHeight, scale.TickOptions{Max: 6})
+	y := linearAxis(0, tallest*1.05, -plotHeight)
 	c := chart{Title: "Histogram", XLabel: "ms", XTicks: x.marks(""), YTicks: y.marks("%")}
 	width := plotWidth / float64(bins)
 	for i, side := range sides {
@@ -172,7 +177,8 @@ func cycleChart(sides []plotted, y axis) chart {
 			first, last = min(first, side.sample(i).Cycle), max(last, side.sample(i).Cycle)
 		}
 	}
-	x := linearAxis(float64(first)-0.5, max(float64(first), float64(last))*1.001+0.5, plotWidth, scale.TickOptions{Max: 7, MaxLevel: 100})
+	x := linearAxis(float64(first)-0.5, max(float64(first), float64(last))*1.001+0.5, plotWidth)
+	x.ticks = slices.DeleteFunc(x.ticks, func(t float64) bool { return t != math.Trunc(t) })
 	c := chart{Title: "By cycle (ms)", XLabel: "cycle", XTicks: x.marks(""), YTicks: y.marks("")}
 	for _, side := range sides {
 		var columns [maxPoints + 1][]Millis

@@ -41,6 +41,8 @@ func (r *Report) Save(dir string) error {
 		c.tame()
 	}
 	tameText(reflect.ValueOf(&r.Environment))
+	tameText(reflect.ValueOf(r.Notes))
+	tameText(reflect.ValueOf(r.Comparison))
 	r.Stopped = safeLines(r.Stopped)
 	// Readers may count on these lists being there.
 	if r.Scenarios == nil {

@@ -141,6 +141,9 @@ func (r *Report) findings() []finding {
 		switch {
 		case c.Verdict != Fail:
 			undecided = append(undecided, f)
+		case c.Change == Fixed:
+			f.Status, f.Title = string(Fixed), c.Name+" (failed on the baseline only)"
+			excused = append(excused, f)
 		case s.Side == Baseline || r.Waived(c):
 			excused = append(excused, f)
 		default:

@@ -1,10 +1,14 @@
 package reports
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
+	"slices"
 	"strings"
+	"testing"
 	"time"
 )
 
@@ -70,4 +74,67 @@ func failing() *Report {
 	r.Latency(Series{Name: Suspend}).Add(310, Sample{Cycle: 1, SnapshotBytes: 96 << 20, ReclaimedBytes: 180 << 20})
 	r.Latency(Series{Name: Suspend}).Failures++
 	return r
+}
+
+// comparing is a comparison with a new, an existing and a fixed failure, and a slower resume.
+func comparing() *Report {
+	baseline, candidate := passing(), passing()
+	baseline.Add("guest-state", Check{Name: "guest-state/timers", Verdict: Pass})
+	candidate.Add("guest-state", Check{Name: "guest-state/timers", Verdict: Fail, Detail: "a sleeper never woke"})
+	baseline.Add("guest-state", Check{Name: "guest-state/locks", Verdict: Fail, Detail: "a lock was lost"})
+	candidate.Add("guest-state", Check{Name: "guest-state/locks", Verdict: Fail, Detail: "a lock was lost"})
+	baseline.Add("guest-state", Check{Name: "guest-state/pipes", Verdict: Fail, Detail: "data in flight was lost"})
+	candidate.Add("guest-state", Check{Name: "guest-state/pipes", Verdict: Pass})
+	baseline.Environment.Components[0] = Component{Name: "helper", Version: "0.9.0", SHA256: strings.Repeat("c3", 32)}
+
+	r := &Report{FormatVersion: FormatVersion, Command: "compare", StartedAt: started, Complete: true, Environment: candidate.Environment}
+	r.Comparison = &Comparison{Baseline: baseline.Environment, Threshold: 0.1, Metrics: []Shift{{
+		Name: Resume, Verdict: Fail, Pairs: 100, BaselineMS: 200, CandidateMS: 260,
+		Median: Estimate{Fail, 0.3, &Bounds{0.24, 0.35}}, Tail: Estimate{Pass, 0, &Bounds{-0.08, 0.047}},
+	}}}
+	r.AddSides(baseline, candidate)
+	r.Add("latency", Check{Name: "latency/resume", Verdict: Fail, Observed: "resume: median +30.0%"})
+	addSamples(r, Series{Name: Resume, Side: Baseline, Cache: Cold}, 100, 200)
+	addSamples(r, Series{Name: Resume, Side: Candidate, Cache: Cold}, 100, 260)
+	return r
+}
+
+// rendered judges the report and returns one format of it.
+func rendered(t testing.TB, r *Report, format string) string {
+	t.Helper()
+	write := (*Report).WriteTable
+	if i := slices.IndexFunc(Formats, func(f Format) bool { return f.Name == format }); i >= 0 {
+		write = Formats[i].Write
+	}
+	r.Judge()
+	var out strings.Builder
+	if err := write(r, &out); err != nil {
+		t.Fatalf("%s: %v", format, err)
+	}
+	return out.String()
+}
+
+var allFormats = []string{"terminal", "html", "junit", "markdown", "csv", "benchstat"}
+
+func wantText(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%.3000s", part, text)
+		}
+	}
+}
+
+var update = flag.Bool("update", false, "rewrite the golden files and the published schema")
+
+func wantFile(t *testing.T, path, got string) {
+	t.Helper()
+	if *update {
+		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want, err := os.ReadFile(path); err != nil || string(want) != got {
+		t.Errorf("%s is out of date (%v): run `go test ./reports -update` and read the diff", path, err)
+	}
 }
