@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// ErrTimeout is the cause of a NoReplyError when the client gave up waiting.
+var ErrTimeout = errors.New("it did not answer")
+
 // Client is the typed face of a Caller. Every error that it returns has a Code.
 type Client struct {
 	Caller Caller
@@ -50,7 +53,7 @@ func (c Client) Do(ctx context.Context, req Request) (Reply, error) {
 		}
 		req.Deadline = now().Add(c.Timeout)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("it did not answer within %s", c.Timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("%w within %s", ErrTimeout, c.Timeout))
 	defer cancel()
 
 	reply, err := c.Caller.Call(ctx, req)

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/blocks"
 	"github.com/wakeproof/wakeproof/providers/helper"
-	"github.com/wakeproof/wakeproof/providers/qemu/blocks"
 )
 
 // Capture implements helper.Checkpointer.

@@ -13,7 +13,7 @@ import (
 	"syscall"
 
 	"github.com/wakeproof/wakeproof/providers"
-	"github.com/wakeproof/wakeproof/providers/qemu/blocks"
+	"github.com/wakeproof/wakeproof/providers/blocks"
 )
 
 // The files of a snapshot.

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/wakeproof/wakeproof/providers/qemu/blocks"
+	"github.com/wakeproof/wakeproof/providers/blocks"
 )
 
 // A restored guest's RAM is a private mapping of its snapshot's memory file, so the kernel knows

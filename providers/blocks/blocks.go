@@ -85,8 +85,8 @@ func Each(ctx context.Context, numbers []int64, do func(block int64, buffer []by
 	return group.Wait()
 }
 
-// scan reads every block of a file that is not wholly a hole.
-func scan(ctx context.Context, f *os.File, size int64, do func(block int64, data []byte) error) error {
+// Scan reads every block of a file that is not wholly a hole.
+func Scan(ctx context.Context, f *os.File, size int64, do func(block int64, data []byte) error) error {
 	var numbers []int64
 	for offset := int64(0); offset < size; {
 		start, err := f.Seek(offset, unix.SEEK_DATA)
@@ -127,7 +127,7 @@ func Hash(ctx context.Context, path string) (Digest, error) {
 	}
 	defer f.Close()
 	h := Hasher{Digest: Digest{Size: size, Blocks: map[int64]string{}}}
-	err = scan(ctx, f, size, func(block int64, data []byte) error {
+	err = Scan(ctx, f, size, func(block int64, data []byte) error {
 		h.Set(block, data)
 		return nil
 	})
@@ -167,7 +167,7 @@ func Copy(ctx context.Context, from, to string) error {
 	}
 	err = dst.Truncate(size)
 	if err == nil {
-		err = scan(ctx, src, size, func(block int64, data []byte) error {
+		err = Scan(ctx, src, size, func(block int64, data []byte) error {
 			return WritePages(dst, block*Size, data, func(_ int, page []byte) bool { return !Zero(page) })
 		})
 	}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios"
+)
+
+// maxSeed keeps a seed exact in every reader of JSON.
+const maxSeed = 1<<53 - 1
+
+// runFlags are those of every command that runs guests.
+type runFlags struct {
+	sets        []string
+	seed        uint64
+	out         string
+	workDir     string
+	requireKVM  bool
+	maxDuration time.Duration
+}
+
+func (f *runFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.sets, "set", nil, "override a setting of the target, as `key=value`")
+	flags.Uint64Var(&f.seed, "seed", 0, "seed of all random choices (default: a new one)")
+	flags.StringVar(&f.out, "out", "", "`folder` for the report (default: a new one under wakeproof-out)")
+	flags.BoolVar(&f.requireKVM, "require-kvm", false, "accept hardware KVM alone")
+	flags.DurationVar(&f.maxDuration, "max-duration", 0, "stop after this long, with an inconclusive report")
+	workDirFlag(cmd, &f.workDir)
+}
+
+func workDirFlag(cmd *cobra.Command, into *string) {
+	cmd.Flags().StringVar(into, "work-dir", "", "`folder` on the disk that is to hold snapshots (default: /var/tmp/wakeproof-UID)")
+}
+
+// targetFlag adds a required flag that names a target.
+func targetFlag(cmd *cobra.Command, name string, into *string) {
+	cmd.Flags().StringVar(into, name, "", fmt.Sprintf("a target `file`, or one of %v", target.Bundled()))
+	_ = cmd.MarkFlagRequired(name)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(target.Bundled(), cobra.ShellCompDirectiveDefault))
+}
+
+// options loads the target, with more overrides after those of --set, and settles seed and folder
+// so that later calls agree.
+func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more ...string) (scenarios.Options, error) {
+	switch {
+	case f.seed > maxSeed:
+		return scenarios.Options{}, fmt.Errorf("--seed must be at most %d", maxSeed)
+	case f.maxDuration < 0:
+		return scenarios.Options{}, errors.New("--max-duration cannot be negative")
+	case f.seed == 0 && !cmd.Flags().Changed("seed"):
+		f.seed = 1 + rand.Uint64N(999_999_999)
+	}
+	if f.out == "" {
+		f.out = filepath.Join("wakeproof-out", time.Now().Format("20060102-150405-")+workdir.NewID()[:4])
+	}
+	opts := scenarios.Options{
+		Command: cmd.Name(), Seed: f.seed, Out: f.out, WorkDir: f.workDir, RequireKVM: f.requireKVM, Progress: os.Stderr,
+	}
+	var err error
+	if opts.Profile, err = scenarios.FindProfile(profile); err != nil {
+		return opts, err
+	}
+	opts.Target, err = target.Load(targetName, append(f.sets[:len(f.sets):len(f.sets)], more...))
+	return opts, err
+}
+
+// context ends at --max-duration.
+func (f *runFlags) context(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	if f.maxDuration == 0 {
+		return context.WithCancel(cmd.Context())
+	}
+	return context.WithTimeoutCause(cmd.Context(), f.maxDuration, fmt.Errorf("--max-duration %s has passed", f.maxDuration))
+}
+
+// conclude prints a run's table, and turns its verdict, or the reason that there is none, into the exit code.
+func (f *runFlags) conclude(report *reports.Report, err error) error {
+	if err != nil {
+		return blame(err)
+	}
+	if err := report.WriteTable(os.Stdout); err != nil {
+		return exitError{code: exitInconclusive, cause: err}
+	}
+	fmt.Println("Report:", f.out)
+	if code := report.Verdict.ExitCode(); code != 0 {
+		return exitError{code: code}
+	}
+	return nil
+}
+
+// blame makes an error that is the host's inconclusive. Any other stays bad usage.
+func blame(err error) error {
+	if refusal, ok := errors.AsType[*providers.Error](err); ok && refusal.Code == providers.ErrHost {
+		return exitError{code: exitInconclusive, cause: errors.New(reports.Safe(refusal.Message))}
+	}
+	return err
+}

@@ -1,0 +1,121 @@
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/wakeproof/wakeproof/fixtures/audit"
+	"github.com/wakeproof/wakeproof/fixtures/cache"
+	"github.com/wakeproof/wakeproof/fixtures/lab/here"
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
+)
+
+// minFreeDisk is the free space below which a failure is put down to the host.
+const minFreeDisk = 32 << 20
+
+func newReport(opts Options) *reports.Report {
+	settings := opts.Target.Settings()
+	settings["cycles"] = fmt.Sprint(opts.Profile.Cycles)
+	if len(opts.Scenarios) > 0 {
+		settings["scenarios"] = strings.Join(opts.Scenarios, ",")
+	}
+	if opts.Check != "" {
+		settings["check"] = opts.Check
+	}
+	if opts.Repeat > 1 {
+		settings["repeat"] = fmt.Sprint(opts.Repeat)
+	}
+	report := &reports.Report{
+		Command: opts.Command, StartedAt: time.Now(),
+		Environment: reports.Environment{
+			Target: opts.Target.Name, Provider: string(opts.Target.Provider), Virtualization: reports.NoVirtualization,
+			Seed: opts.Seed, Profile: string(opts.Profile.Name), Settings: settings,
+		},
+	}
+	if opts.Shard.Count > 0 {
+		report.Shard = &opts.Shard
+	}
+	return report
+}
+
+// checkHost records the host, and refuses one that cannot give a fair verdict.
+func (r *Runner) checkHost(dir string) error {
+	host := audit.DescribeHost(dir)
+	r.Report.Environment.Host = reports.Host{
+		Name: host.Name, Kernel: host.Kernel, CPU: host.CPU, CPUs: host.CPUs, MemoryBytes: uint64(host.Memory), FileSystem: host.FileSystem,
+	}
+	if audit.InMemory(dir) {
+		return fmt.Errorf("the work directory is on %s, where a snapshot frees no memory; choose a disk with --work-dir", host.FileSystem)
+	}
+	return roomFor(host, r.Options.Target.Memory, 2)
+}
+
+// roomFor says whether the host can hold that many guests, each with a snapshot, a damaged copy and a spare.
+func roomFor(host audit.Host, guest target.Size, guests int) error {
+	const overhead = 128 << 20
+	memory, disk := int64(guests)*(int64(guest)+overhead), int64(guests)*(2*int64(guest)+overhead)
+	switch {
+	case host.AvailableMemory < memory:
+		return providers.Errorf(providers.ErrHost, "this needs %d MiB of memory, and the host has %d MiB available", memory>>20, host.AvailableMemory>>20)
+	case host.FreeDisk < disk:
+		return providers.Errorf(providers.ErrHost, "this needs %d MiB of disk in the work directory, which has %d MiB free", disk>>20, host.FreeDisk>>20)
+	}
+	return nil
+}
+
+// describeTarget ties the report to the exact files that are about to be judged.
+func (r *Runner) describeTarget(ctx context.Context) error {
+	env, d := &r.Report.Environment, r.Rig.Description
+	switch {
+	case d.Virtualization == providers.VirtualizationKVM && here.EmulatedCPU():
+		env.Virtualization = reports.KVMOnEmulatedCPU
+	case d.Virtualization == providers.VirtualizationKVM:
+		env.Virtualization = reports.KVM
+	case d.Virtualization == providers.VirtualizationEmulated:
+		env.Virtualization = reports.Emulated
+	}
+	if accel := r.Rig.Client.Config.Accel; accel != "" {
+		env.Settings["accel"] = string(accel)
+	}
+
+	versions := map[string]string{"helper": d.HelperVersion, "runtime": strings.TrimSpace(d.RuntimeName + " " + d.RuntimeVersion)}
+	for _, f := range r.Rig.Files {
+		env.Components = append(env.Components, reports.Component{Name: f.Role, Version: cmp.Or(versions[f.Role], f.Version), SHA256: f.SHA256, Path: f.Path})
+		delete(versions, f.Role)
+	}
+	if version := versions["runtime"]; version != "" {
+		env.Components = append(env.Components, reports.Component{Name: "runtime", Version: version})
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	sum, err := cache.Fingerprint(ctx, self)
+	if err != nil {
+		return providers.Errorf(providers.ErrHost, "%v", err)
+	}
+	env.Components = append(env.Components, reports.Component{Name: "wakeproof", Version: helper.Version(), SHA256: sum, Path: self})
+
+	for _, c := range []target.Capability{target.Suspension, target.Clones, target.Workspace, target.FormatVersion} {
+		if c.In(d.Capabilities) {
+			env.Capabilities = append(env.Capabilities, string(c))
+		}
+	}
+	switch {
+	case r.described != nil:
+	case !d.Capabilities.Suspension:
+		r.Notef("Suspension was not qualified: this target does not support it.")
+	case d.Capabilities.Retention == providers.RetainMemory:
+		r.Notef("This target keeps a suspended sandbox in memory: nothing is reclaimed, and there is no snapshot to damage.")
+	case d.Capabilities.CaptureEndsSource:
+		r.Notef("This target's capture ends its source, so a failed capture can lose the sandbox's memory.")
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package scenarios
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/wakeproof/wakeproof/fixtures/audit"
+	"github.com/wakeproof/wakeproof/fixtures/lab/here"
+	"github.com/wakeproof/wakeproof/reports"
+)
+
+// Limits on the logs in one check's evidence.
+const (
+	maxLogs    = 16
+	maxLogTail = 256 << 10
+)
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+
+// EvidenceDir returns the check's evidence folder, which it makes. Put no secret and no guest RAM there.
+func (s *Session) EvidenceDir(r *Result) (string, error) {
+	r.Evidence = filepath.Join("evidence", unsafeInName.ReplaceAllString(r.Name, "_"))
+	if s.Options.Repeat > 1 {
+		r.Evidence += r.started.Format("_150405.000")
+	}
+	dir := filepath.Join(s.Options.Out, r.Evidence)
+	return dir, os.MkdirAll(dir, 0o755)
+}
+
+// keepEvidence gives a check that went wrong its timeline, its logs and the command that repeats it.
+func (s *Session) keepEvidence(r *Result, check *Check, mark int) {
+	if r.Verdict == reports.Fail {
+		r.Hint = check.Hint
+	}
+	r.Reproduce = cmp.Or(r.Reproduce, s.reproduction(r.Name))
+	for _, e := range s.Rig.Interposer.Since(mark) {
+		r.Events = append(r.Events, reports.Event{
+			AtMS: reports.MillisOf(e.Start.Sub(r.started)), DurationMS: reports.MillisOf(e.Duration()),
+			Actor: "helper", Name: string(e.Op), Detail: e.String(), Failed: e.Code != "",
+		})
+	}
+	slices.SortStableFunc(r.Events, func(a, b reports.Event) int { return cmp.Compare(a.AtMS, b.AtMS) })
+	if err := s.writeEvidence(r); err != nil {
+		s.Notef("The evidence of %s is incomplete: %v", r.Name, err)
+	}
+}
+
+func (s *Session) writeEvidence(r *Result) error {
+	dir, err := s.EvidenceDir(r)
+	if err != nil {
+		return err
+	}
+	var exchanges strings.Builder
+	if err := s.Rig.Interposer.WriteJSONL(&exchanges, s.mark); err != nil {
+		return err
+	}
+	err = os.WriteFile(filepath.Join(dir, "exchanges.jsonl"), []byte(s.redact(exchanges.String())), 0o644)
+
+	searched := slices.Clone(s.EvidenceDirs)
+	for _, b := range s.sandboxes {
+		searched = append(searched, b.Allocation.StateDir)
+	}
+	files, _ := audit.Files(searched...) // A daemon's directories may be closed to this user.
+	files = slices.DeleteFunc(files, func(f audit.File) bool {
+		return filepath.Ext(f.Path) != ".log" || f.Size == 0 || strings.Contains(f.Path, "/workspace/")
+	})
+	slices.SortFunc(files, func(a, b audit.File) int { return b.Modified.Compare(a.Modified) })
+	for _, f := range files[:min(len(files), maxLogs)] {
+		name := unsafeInName.ReplaceAllString(strings.TrimPrefix(f.Path, s.Rig.Run.Dir+"/"), "_")
+		err = errors.Join(err, s.copyLog(f, filepath.Join(dir, name[max(len(name)-200, 0):])))
+	}
+	return err
+}
+
+// copyLog keeps the end of a log, in a form that is safe to print.
+func (s *Session) copyLog(from audit.File, to string) error {
+	f, err := os.Open(from.Path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	tail, err := io.ReadAll(io.NewSectionReader(f, max(from.Size-maxLogTail, 0), maxLogTail))
+	var safe strings.Builder
+	for line := range strings.Lines(s.redact(string(tail))) {
+		safe.WriteString(reports.Safe(strings.TrimRight(line, "\r\n")) + "\n")
+	}
+	return errors.Join(err, os.WriteFile(to, []byte(safe.String()), 0o644))
+}
+
+// redact takes the target's env values out of text that a guest or helper may have echoed them into.
+// A very short value is no secret, and replacing it would ruin the text.
+func (r *Runner) redact(text string) string {
+	for name, value := range r.Options.Target.Env {
+		if len(value) >= 6 {
+			quoted := fmt.Sprintf("%q", value)
+			text = strings.NewReplacer(value, "$"+name, quoted[1:len(quoted)-1], "$"+name).Replace(text)
+		}
+	}
+	return text
+}
+
+func (s *Session) reproduction(check string) string {
+	opts := s.Options
+	name, sets := opts.Target.Origin()
+	words := append(here.Command(), "qualify", "--target", name)
+	for _, set := range sets {
+		words = append(words, "--set", set)
+	}
+	words = append(words, "--profile", string(opts.Profile.Name), "--seed", fmt.Sprint(opts.Seed), "--check", check)
+	if standard := profiles[max(rank(opts.Profile.Name), 0)]; standard.Cycles != opts.Profile.Cycles {
+		words = append(words, "--cycles", fmt.Sprint(opts.Profile.Cycles))
+	}
+	if opts.Repeat > 1 {
+		words = append(words, "--repeat", fmt.Sprint(opts.Repeat))
+	}
+	return shellescape.QuoteCommand(words)
+}
+
+// keep leaves a failed scenario's sandboxes as they are.
+func (s *Session) keep() {
+	until := time.Now().Add(s.Options.Keep)
+	if err := s.Rig.Run.Keep(until); err != nil {
+		s.Notef("The sandboxes of %s could not be kept: %v", s.scenario.Name, err)
+		return
+	}
+	for _, b := range s.sandboxes {
+		if !b.closed {
+			s.Notef("A sandbox of %s is kept in %s until %s; `wakeproof clean --kept` removes it sooner.",
+				s.scenario.Name, filepath.Dir(b.Allocation.StateDir), until.Format(time.RFC3339))
+		}
+	}
+}
