@@ -4,6 +4,7 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -70,6 +71,25 @@ func DefaultPolicy() Policy {
 		Attempts: 4, Backoff: 250 * time.Millisecond,
 	}
 }
+
+// Validate names the first setting that cannot work.
+func (p Policy) Validate() error {
+	switch {
+	case p.IdleAfter < 0:
+		return fmt.Errorf("the idle time is %s; use 0 to turn idle suspension off", p.IdleAfter)
+	case p.Capacity < 0:
+		return fmt.Errorf("the capacity is %d; use 0 for no bound", p.Capacity)
+	case p.Attempts < 1:
+		return fmt.Errorf("the number of attempts is %d, and must be at least 1", p.Attempts)
+	case min(p.Retention, p.Timeout, p.StartupTimeout, p.TurnTimeout, p.Backoff) <= 0:
+		return fmt.Errorf("retention (%s), timeout (%s), startup timeout (%s), turn timeout (%s) and backoff (%s) must be positive",
+			p.Retention, p.Timeout, p.StartupTimeout, p.TurnTimeout, p.Backoff)
+	}
+	return nil
+}
+
+// backoff is the wait after so many failures. It stops doubling after five.
+func (p Policy) backoff(failures int) time.Duration { return p.Backoff << min(failures-1, 4) }
 
 // Step is a point just before or after a durable write or a provider call.
 type Step struct {

@@ -46,6 +46,18 @@ const (
 	PhaseError        Phase = "error"
 )
 
+// Status returns how the phase is shown. Releasing is shown as Provisioning if a boot follows.
+func (p Phase) Status() Status { return statuses[p] }
+
+var statuses = map[Phase]Status{
+	PhaseAllocating: Provisioning, PhaseCreating: Provisioning, PhaseInitializing: Provisioning,
+	PhaseRunning:   Ready,
+	PhaseQuiescing: Suspending, PhaseSuspending: Suspending,
+	PhaseSuspended: Suspended,
+	PhaseRestoring: Resuming, PhaseWaking: Resuming,
+	PhaseReleasing: Stopping, PhaseStopped: Stopped, PhaseDeleting: Deleting, PhaseError: Errored,
+}
+
 // Action is an explicit request about a sandbox's compute.
 type Action string
 
@@ -99,10 +111,11 @@ type Sandbox struct {
 
 	Configuration Configuration `json:"configuration,omitzero"`
 	// Allocation is absent once it is released.
-	Allocation    *providers.Allocation `json:"allocation,omitempty"`
-	Snapshot      *providers.Snapshot   `json:"snapshot,omitempty"`
-	RetainedUntil time.Time             `json:"retained_until,omitzero"`
-	CreatedAt     time.Time             `json:"created_at"`
+	Allocation *providers.Allocation `json:"allocation,omitempty"`
+	// Snapshot is shown until it is deleted, which follows a wake without delaying it.
+	Snapshot      *providers.Snapshot `json:"snapshot,omitempty"`
+	RetainedUntil time.Time           `json:"retained_until,omitzero"`
+	CreatedAt     time.Time           `json:"created_at"`
 }
 
 // EventKind says what an Event records.

@@ -92,6 +92,4 @@ type File struct {
 	Path string `json:"path"`
 	Size int64  `json:"size"`
 	Dir  bool   `json:"dir,omitempty"`
-	// SHA256 is in hex, for a regular file.
-	SHA256 string `json:"sha256,omitempty"`
 }

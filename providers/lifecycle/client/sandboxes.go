@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
@@ -34,12 +35,16 @@ func (c *Client) Get(ctx context.Context, id providers.SandboxID) (api.Sandbox, 
 
 // List returns every sandbox, ordered by ID.
 func (c *Client) List(ctx context.Context) ([]api.Sandbox, error) {
-	return pages(ctx, c, "/sandboxes", func(sb api.Sandbox) string { return string(sb.ID) })
+	return pages(ctx, c, "/sandboxes", "", func(sb api.Sandbox) string { return string(sb.ID) })
 }
 
 // Events returns a sandbox's log, oldest first.
 func (c *Client) Events(ctx context.Context, id providers.SandboxID) ([]api.Event, error) {
-	return pages(ctx, c, sandboxPath(id)+"/events", func(e api.Event) string { return fmt.Sprint(e.Revision) })
+	return c.eventsAfter(ctx, id, 0)
+}
+
+func (c *Client) eventsAfter(ctx context.Context, id providers.SandboxID, revision int64) ([]api.Event, error) {
+	return pages(ctx, c, sandboxPath(id)+"/events", fmt.Sprint(revision), func(e api.Event) string { return fmt.Sprint(e.Revision) })
 }
 
 // Watch waits, without polling, until done accepts the sandbox. It may miss a state that passes
@@ -102,17 +107,29 @@ func (c *Client) act(ctx context.Context, id providers.SandboxID, action api.Act
 	return c.reach(ctx, sb, want)
 }
 
-func (c *Client) reach(ctx context.Context, sb api.Sandbox, want api.Status) (_ api.Sandbox, err error) {
-	if !sb.Status.Settled() {
-		sb, err = c.Watch(ctx, sb.ID, func(sb api.Sandbox) bool { return sb.Status.Settled() })
+// reach judges a request by where the sandbox first came to rest after it, even if it has moved on since.
+func (c *Client) reach(ctx context.Context, asked api.Sandbox, want api.Status) (api.Sandbox, error) {
+	sb, status, cause := asked, asked.Status, asked.Cause
+	if !status.Settled() {
+		var err error
+		if sb, err = c.Watch(ctx, asked.ID, func(sb api.Sandbox) bool { return sb.Status.Settled() }); err != nil {
+			return sb, err
+		}
+		events, err := c.eventsAfter(ctx, sb.ID, asked.Revision)
+		if err != nil {
+			return sb, err
+		}
+		if i := slices.IndexFunc(events, func(e api.Event) bool { return e.Phase.Status().Settled() }); i >= 0 {
+			status, cause = events[i].Phase.Status(), events[i].Cause
+		}
 	}
 	switch {
-	case err != nil || sb.Status == want:
-		return sb, err
-	case sb.Cause != nil:
-		return sb, sb.Cause
+	case status == want:
+		return sb, nil
+	case cause != nil:
+		return sb, cause
 	default:
-		return sb, api.Errorf(api.ErrConflict, "sandbox %s became %s, not %s: another request came between", sb.ID, sb.Status, want)
+		return sb, api.Errorf(api.ErrConflict, "sandbox %s became %s, not %s: another request came between", sb.ID, status, want)
 	}
 }
 

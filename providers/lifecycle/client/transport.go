@@ -87,8 +87,8 @@ func unavailable(ctx context.Context, err error) error {
 }
 
 // pages fetches a list whose next page starts after the cursor of the last entry.
-func pages[T any](ctx context.Context, c *Client, path string, cursor func(T) string) ([]T, error) {
-	all, after := []T{}, ""
+func pages[T any](ctx context.Context, c *Client, path, after string, cursor func(T) string) ([]T, error) {
+	all := []T{}
 	for {
 		page, err := get[[]T](ctx, c, path+"?after="+after)
 		if err != nil || len(page) == 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"unicode/utf8"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
@@ -11,6 +12,12 @@ import (
 
 // Submit returns once the input is accepted.
 func (c *Client) Submit(ctx context.Context, id providers.SandboxID, in api.Input) (api.Turn, error) {
+	// JSON would silently replace such bytes.
+	for _, text := range append([]string{in.Key, in.Path}, in.Argv...) {
+		if !utf8.ValidString(text) {
+			return api.Turn{}, api.Errorf(api.ErrBadRequest, "%.80q is not UTF-8; send binary data on standard input", text)
+		}
+	}
 	return post[api.Turn](ctx, c, sandboxPath(id)+"/turns", in)
 }
 
@@ -60,5 +67,5 @@ func (c *Client) Files(ctx context.Context, id providers.SandboxID, dir string) 
 
 // History returns a sandbox's commands, oldest first, without waking it.
 func (c *Client) History(ctx context.Context, id providers.SandboxID) ([]api.Turn, error) {
-	return pages(ctx, c, sandboxPath(id)+"/turns", func(t api.Turn) string { return fmt.Sprint(t.Seq) })
+	return pages(ctx, c, sandboxPath(id)+"/turns", "0", func(t api.Turn) string { return fmt.Sprint(t.Seq) })
 }
