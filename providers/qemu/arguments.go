@@ -35,7 +35,8 @@ func (b *Backend) args(m machine, workspaceDisk, memoryFile string) []string {
 		"-chardev", "file,id=console,append=on,path=" + option(m.console()), "-serial", "chardev:console",
 		"-drive", "id=root,if=none,format=raw,readonly=on,file=" + option(m.Spec.Image.Disk),
 		"-device", "virtio-blk-device,drive=root",
-		"-drive", "id=workspace,if=none,format=raw,discard=unmap,werror=report,file=" + option(workspaceDisk),
+		// With auto-read-only, QEMU reopens the file by name at a migration, and adoption renames it.
+		"-drive", "id=workspace,if=none,format=raw,auto-read-only=off,discard=unmap,werror=report,file=" + option(workspaceDisk),
 		"-device", "virtio-blk-device,drive=workspace",
 		"-device", fmt.Sprintf("virtio-serial-device,max_ports=%d", port.Count+1), // Port 0 is reserved.
 	}

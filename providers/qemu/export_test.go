@@ -1,0 +1,35 @@
+package qemu
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/wakeproof/wakeproof/providers/helper"
+)
+
+// ParseManifest is for the fuzzer.
+func ParseManifest(data []byte) error {
+	_, err := parseManifest(data)
+	return err
+}
+
+// PlainSuspend is QEMU's own way at its best: migrate to a file with no bandwidth cap, fsync, and
+// kill. Nothing is hashed or journalled.
+func PlainSuspend(ctx context.Context, source helper.Ref, file string) error {
+	m := machine{source}
+	err := m.withMonitor(ctx, controlSocket, func(mon *monitor) error {
+		return errors.Join(mon.run("stop", nil), saveStream(mon, file))
+	})
+	process, processErr := m.process()
+	return errors.Join(err, processErr, helper.Sync(file), process.Kill(ctx), os.RemoveAll(m.dir()))
+}
+
+// PlainResume undoes PlainSuspend, straight onto the workspace disk.
+func (b *Backend) PlainResume(ctx context.Context, target helper.Ref, file string) error {
+	m := machine{target}
+	if err := errors.Join(m.makeDir(), m.launch(b.config.Runtime, append(b.args(m, m.workspace(), ""), "-S", "-incoming", "defer"))); err != nil {
+		return err
+	}
+	return m.load(ctx, file)
+}
