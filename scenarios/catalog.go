@@ -27,7 +27,7 @@ func All() []*Scenario {
 
 		scale,
 
-		// host-power-loss
+		hostPowerLoss,
 
 		// race
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
@@ -13,7 +12,6 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/lab"
 	"github.com/wakeproof/wakeproof/fixtures/lab/here"
 	"github.com/wakeproof/wakeproof/fixtures/workdir"
-	"github.com/wakeproof/wakeproof/providers"
 )
 
 // labJob is one command for the lab, and the lab that it needs.
@@ -68,6 +66,12 @@ func (j *labJob) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	release, err := claimLabOutput(j.command.Out, inner)
+	if err != nil {
+		return fmt.Errorf("cannot write the report to %s: %w", j.command.Out, err)
+	}
+	defer release()
+	_, _ = workdir.Clean(ctx, flagValue(inner, "work-dir"), false) // Open reports a bad directory.
 	run, err := workdir.Open(flagValue(inner, "work-dir"))
 	if err != nil {
 		return err
@@ -76,16 +80,10 @@ func (j *labJob) run(cmd *cobra.Command, args []string) error {
 	j.options.Dir = run.Dir
 
 	fmt.Fprintln(os.Stderr, "lab: packing")
-	if inner != nil {
-		err = j.resolve(ctx, inner)
-	}
-	if errors.Is(err, providers.ErrHost) || ctx.Err() != nil {
-		return exitError{code: exitInconclusive, cause: err}
+	if err := j.resolve(ctx, inner); ctx.Err() != nil {
+		return exitError{code: exitInconclusive, cause: context.Cause(ctx)}
 	} else if err != nil {
-		return err
-	}
-	if err := prepareLabOutput(j.command.Out); err != nil {
-		return err
+		return blame(err)
 	}
 	code, err := j.execute(ctx)
 	if err != nil {
@@ -130,21 +128,6 @@ func labPrefix(cmd *cobra.Command) []string {
 		}
 	}
 	return append(words, "--")
-}
-
-// prepareLabOutput finds an unwritable directory now, not when the results are in.
-func prepareLabOutput(dir string) error {
-	if dir == "" {
-		return nil
-	}
-	err := os.MkdirAll(dir, 0o755)
-	if err == nil {
-		var probe string
-		if probe, err = os.MkdirTemp(dir, ".probe"); err == nil {
-			return os.Remove(probe)
-		}
-	}
-	return fmt.Errorf("the output directory %s is not writable: %w", filepath.Clean(dir), err)
 }
 
 func (j *labJob) execute(ctx context.Context) (int, error) {

@@ -6,15 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
 	"github.com/wakeproof/wakeproof/fixtures/lab"
 	"github.com/wakeproof/wakeproof/fixtures/rig"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
 )
 
 // parse fills in the lab's command. For one of wakeproof's own, it returns it with its flags read,
@@ -50,7 +55,10 @@ func (j *labJob) parse(args []string) (inner *cobra.Command, err error) {
 	if err := errors.Join(inner.ValidateArgs(inner.Flags().Args()), inner.ValidateRequiredFlags()); err != nil {
 		return nil, err
 	}
-	j.command.Argv, j.command.Live = append([]string{j.options.Wakeproof}, args...), "report.json"
+	if inner.Flags().Changed("keep") {
+		return nil, errors.New("--keep cannot be used in the lab, whose sandboxes end with it")
+	}
+	j.command.Argv, j.command.Live = append([]string{j.options.Wakeproof}, args...), reports.FileName
 	if inner.Flags().Lookup("out") != nil {
 		j.command.Out = cmp.Or(flagValue(inner, "out"), "wakeproof-out")
 	}
@@ -59,6 +67,12 @@ func (j *labJob) parse(args []string) (inner *cobra.Command, err error) {
 
 // resolve fetches and builds here all that the command will look for there.
 func (j *labJob) resolve(ctx context.Context, inner *cobra.Command) error {
+	if inner == nil {
+		return nil
+	}
+	if node, err := exec.LookPath("node"); err == nil {
+		j.options.Include = append(j.options.Include, node)
+	}
 	for _, path := range append(inner.Flags().Args(), flagValue(inner, "replay")) {
 		if _, err := os.Stat(path); err == nil {
 			j.options.Include = append(j.options.Include, path)
@@ -85,6 +99,27 @@ func (j *labJob) resolve(ctx context.Context, inner *cobra.Command) error {
 		return exitError{code: exitInconclusive, cause: err}
 	}
 	return nil
+}
+
+// claimLabOutput does here what the command will do to its folder there: it finds out now that it
+// can be written, keeps other runs out of it, and leaves no earlier run's pass for a lab that dies.
+func claimLabOutput(dir string, inner *cobra.Command) (release func() error, err error) {
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	if dir == "" {
+		return lock.Close, nil
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	if inner == nil || !inner.Flags().Changed("out") || inner.Parent() != root {
+		return lock.Close, unix.Access(dir, unix.W_OK)
+	}
+	if free, err := lock.TryLock(); !free {
+		return nil, cmp.Or(err, errors.New("another run is writing there"))
+	}
+	blank := reports.Report{Command: inner.Name(), StartedAt: time.Now(), Stopped: "the lab did not get as far as the command"}
+	blank.Environment.Virtualization = reports.KVMOnEmulatedCPU
+	return lock.Close, blank.Save(dir)
 }
 
 // flagValues returns nothing for a flag that the command does not have.
