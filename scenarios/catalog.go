@@ -19,7 +19,7 @@ func All() []*Scenario {
 
 		// restart-across-suspension
 
-		// provider-contract
+		providerContract,
 
 		// the other lifecycle scenarios, crash-matrix
 

@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/wakeproof/wakeproof/fixtures/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/mirror"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/errand"
 	"github.com/wakeproof/wakeproof/providers/qemu/guestinit"
@@ -39,6 +40,8 @@ func run(args []string) error {
 		return agent.Call(os.Stdin, os.Stdout)
 	case "challenge":
 		return challenge.Main(args[1:], os.Stdin, os.Stdout)
+	case "mirror":
+		return mirror.Main(args[1:])
 	case "errand":
 		exitOn(errand.Main(args[1:]), 127) // as a shell does for a command that it cannot run
 		return nil

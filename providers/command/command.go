@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/errand"
@@ -58,6 +59,10 @@ func (b *Backend) Describe(ctx context.Context) (providers.Description, error) {
 			return d, providers.Errorf(providers.ErrHost, "%v", err)
 		}
 		d.RuntimeVersion, _, _ = strings.Cut(strings.TrimSpace(out), "\n")
+		// As in "runsc version 1.2" or "msb 0.7.2".
+		if name, version, ok := strings.Cut(d.RuntimeVersion, " "); ok && unicode.IsLetter(rune(name[0])) {
+			d.RuntimeName, d.RuntimeVersion = name, strings.TrimPrefix(version, "version ")
+		}
 	}
 	if b.config.Workspace == providers.MountDirectory || b.config.Workspace == "" && strings.Contains(c.Create, "WP_WORKSPACE") {
 		d.Capabilities.Workspace = providers.WorkspaceDirectory

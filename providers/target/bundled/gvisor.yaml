@@ -42,16 +42,13 @@ commands:
     runsc --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
       restore --detach --bundle="$WP_STATE" --image-path="$WP_SNAPSHOT" "$WP_NAME"
 
-  # runsc delete goes on waiting until PID 1 has reaped the processes, which takes seconds in some
-  # containers. Once they have exited, only its state directory is left to remove.
+  # In place of runsc delete, which misses a sandbox whose start was interrupted, and waits until
+  # PID 1 has reaped the processes: that takes seconds in some containers.
   kill: |
-    pids=$(pgrep -d , -f "^runsc-(sandbox|gofer) .*/$WP_NAME ")
-    if [ -n "$pids" ]; then
-      runsc --root="$WP_STATE/$WP_NAME" delete --force "$WP_NAME" &
-      while ps -L -o state= -p "$pids" | grep -qv Z; do sleep 0.01; done
-      kill $!
-      wait
-    fi
+    for pid in $(pgrep -f "^runsc-(sandbox|gofer) .*/$WP_NAME "); do
+      kill -KILL "$pid"
+      while ps -L -o state= -p "$pid" | grep -qv Z; do sleep 0.005; done
+    done
     rm -rf "${WP_STATE:?}/$WP_NAME"
 
   # runsc clears its processes' environment, so the harness cannot find them by itself.
