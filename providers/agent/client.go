@@ -68,7 +68,13 @@ func (c Client) Await(ctx context.Context, id TurnID, wait time.Duration) (*prov
 
 // Upload replaces a file in the workspace, making its directories, and syncs it.
 func (c Client) Upload(ctx context.Context, path string, data []byte) error {
-	_, err := c.do(ctx, Request{Op: OpUpload, Path: path, Data: data})
+	return c.UploadOnce(ctx, "", path, data)
+}
+
+// UploadOnce is Upload under an ID, which no Turn may share. A copy of the request that arrives
+// late then cannot undo a later write.
+func (c Client) UploadOnce(ctx context.Context, id TurnID, path string, data []byte) error {
+	_, err := c.do(ctx, Request{Op: OpUpload, Turn: Turn{ID: id}, Path: path, Data: data})
 	return err
 }
 

@@ -155,13 +155,25 @@ func (m *Machine) upload(req Request) *Error {
 	if err != nil {
 		return fileError(err)
 	}
-	if len(req.Data) > MaxInput {
+	id := req.Turn.ID
+	switch {
+	case len(req.Data) > MaxInput:
 		return errInputSize(len(req.Data))
+	case len(id) > MaxTurnID:
+		return refuse(ErrBadRequest, "an ID has at most %d bytes", MaxTurnID)
+	case m.turns.knows(id):
+		return nil
 	}
 	if err := m.effects.Write(path, req.Data); err != nil {
 		return fileError(err)
 	}
-	return fileError(m.effects.Sync())
+	if err := m.effects.Sync(); err != nil {
+		return fileError(err)
+	}
+	if id != "" {
+		m.turns.record(id, outcome{result: new(providers.Result)})
+	}
+	return nil
 }
 
 func (m *Machine) list(req Request) ([]Entry, *Error) {

@@ -65,7 +65,8 @@ func TestHandshake(t *testing.T) {
 	ctx, s := t.Context(), Suspension{Number: 4, Secret: "secret"}
 	want(t, old.Enrol(ctx, 1, nil), nil)
 	want(t, Client{Exec: m.Exec, Credential: "other"}.Enrol(ctx, 1, nil), ErrCredential)
-	want(t, old.Upload(ctx, "f", nil), nil)
+	want(t, old.UploadOnce(ctx, "upload", "f", nil), nil)
+	want(t, old.UploadOnce(ctx, "upload", "f", nil), nil)
 	want(t, run(old, "a"), nil)
 	want(t, old.Park(ctx, s), nil)
 	want(t, old.Park(ctx, s), nil)

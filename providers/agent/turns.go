@@ -51,9 +51,12 @@ func (l turnLog) clone() turnLog {
 	return l
 }
 
+func (l turnLog) knows(id TurnID) bool {
+	_, finished := l.outcomes[id]
+	return finished || l.running[id] != nil
+}
+
 func (l *turnLog) record(id TurnID, o outcome) {
-	close(l.running[id])
-	delete(l.running, id)
 	l.outcomes[id], l.order = o, append(l.order, id)
 	l.kept, l.bytes = l.kept+1, l.bytes+o.size()
 	for l.kept > keptResults || l.bytes > keptResultBytes {
@@ -97,11 +100,10 @@ func (m *Machine) admitTurn(req Request) (isNew bool, err *Error) {
 		return false, err
 	}
 	turn := req.Turn
-	_, finished := m.turns.outcomes[turn.ID]
 	switch {
 	case turn.ID == "" || len(turn.ID) > MaxTurnID:
 		return false, refuse(ErrBadRequest, "a Turn needs an ID of 1 to %d bytes", MaxTurnID)
-	case finished || m.turns.running[turn.ID] != nil:
+	case m.turns.knows(turn.ID):
 		return false, nil
 	case req.Op == OpAwait:
 		return false, refuse(ErrUnknownTurn, "Turn %q was never admitted", turn.ID)
@@ -125,5 +127,7 @@ func (m *Machine) finish(id TurnID, result providers.Result) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turns.record(id, o)
+	close(m.turns.running[id])
+	delete(m.turns.running, id)
 	m.status.Running--
 }

@@ -136,7 +136,7 @@ type Request struct {
 
 	Generation providers.Generation `json:"generation,omitempty"` // enrol, activate
 	Env        map[string]string    `json:"env,omitempty"`        // enrol
-	Turn       Turn                 `json:"turn,omitzero"`        // turn, await
+	Turn       Turn                 `json:"turn,omitzero"`        // turn; only its ID for await and upload
 	Wait       time.Duration        `json:"wait_ns,omitempty"`    // turn, await
 	Path       string               `json:"path,omitempty"`       // upload, list
 	Data       []byte               `json:"data,omitempty"`       // upload

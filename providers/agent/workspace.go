@@ -20,7 +20,8 @@ type workspace string
 func (w workspace) Write(path string, data []byte) error {
 	return w.within(func(root *os.Root) error {
 		dir := filepath.Dir(path)
-		if err := root.MkdirAll(dir, 0o755); err != nil {
+		// If a file is in the way, the next step says so.
+		if err := root.MkdirAll(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		mode := fs.FileMode(0o644)
