@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/fixtures/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/mirror"
+	"github.com/wakeproof/wakeproof/fixtures/probes"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/errand"
 	"github.com/wakeproof/wakeproof/providers/qemu/guestinit"
@@ -42,6 +43,8 @@ func run(args []string) error {
 		return challenge.Main(args[1:], os.Stdin, os.Stdout)
 	case "mirror":
 		return mirror.Main(args[1:])
+	case "probe":
+		return probes.Main(args[1:], os.Stdin, os.Stdout)
 	case "errand":
 		exitOn(errand.Main(args[1:]), 127) // as a shell does for a command that it cannot run
 		return nil
