@@ -38,7 +38,10 @@ func (c *contract) ended(ctx context.Context) error {
 }
 
 func (c *contract) kill(ctx context.Context, _ *Result) error {
-	if err := inTurn(ctx, c.ended, c.ExpectNoCompute); err != nil {
+	if err := c.ended(ctx); err != nil {
+		return err
+	}
+	if err := c.ExpectNoCompute(ctx); err != nil {
 		return err
 	}
 	again := c.request(providers.OpKill)

@@ -36,7 +36,17 @@ commands:
     list=$(runsc --root="$WP_STATE/$WP_NAME" list) || exit 1
     echo "$list" | grep -qw running || exit 3
 
-  suspend: runsc --root="$WP_STATE/$WP_NAME" checkpoint --image-path="$WP_SNAPSHOT" "$WP_NAME"
+  # A restore also needs config.json, and wakeproof syncs only the snapshot.
+  suspend: |
+    runsc --root="$WP_STATE/$WP_NAME" checkpoint --image-path="$WP_SNAPSHOT" "$WP_NAME" &&
+      cksum <"$WP_SNAPSHOT/checkpoint.img" >"$WP_SNAPSHOT/checksum" &&
+      sync "$WP_STATE/config.json" "$WP_STATE"
+
+  # runsc itself restores a damaged image without complaint. To see that: --set commands.verify=true
+  verify: |
+    cd "$WP_SNAPSHOT" && [ -f checkpoint.img ] && [ -f checksum ] || { echo "a file of the snapshot is missing"; exit 3; }
+    sum=$(cksum <checkpoint.img) || exit 1
+    echo "$sum" | cmp -s - checksum || { echo "checkpoint.img does not match its checksum"; exit 3; }
 
   resume: |
     runsc --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/wakeproof/wakeproof/fixtures/cache"
+	"github.com/wakeproof/wakeproof/fixtures/dockerd/dockertest"
+	"github.com/wakeproof/wakeproof/fixtures/testkit"
+	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios"
+)
+
+// backendRun is the checks of one qualification, by name.
+type backendRun struct {
+	checks map[string]reports.Check
+	stdout string
+}
+
+func qualifyBackend(t *testing.T, wantExit int, target string, args ...string) backendRun {
+	t.Helper()
+	out := t.TempDir()
+	run := backendRun{checks: map[string]reports.Check{}}
+	run.stdout = testkit.Run(t, wantExit, append([]string{"qualify", "--target", target, "--out", out}, args...)...).Stdout
+	report, err := reports.Load(out)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, check := range report.Checks() {
+		run.checks[check.Name] = *check
+	}
+	return run
+}
+
+func (r backendRun) expect(t *testing.T, name string, verdict reports.Verdict, detail string) {
+	t.Helper()
+	if got := r.checks[name]; got.Verdict != verdict || !strings.Contains(got.Detail, detail) {
+		t.Errorf("%s is %q with %q, want %s with %q", name, got.Verdict, got.Detail, verdict, detail)
+	}
+}
+
+func examplePath(t *testing.T, name string) string {
+	return filepath.Join(testkit.Root(t), "docs", "examples", name)
+}
+
+func TestGVisorPassesQuick(t *testing.T) {
+	t.Parallel()
+	run := qualifyBackend(t, 0, "gvisor")
+	run.expect(t, "ram-challenge/memory", reports.Pass, "64 MiB")
+	run.expect(t, "provider-contract/workspace-kept", reports.Pass, "")
+}
+
+func TestGVisorItselfRestoresADamagedImage(t *testing.T) {
+	t.Parallel()
+	const check = "damaged-snapshot/restore/checkpoint.img/flipped-bit"
+	// With this seed the flip lands in a page, and not in the framing between two.
+	qualifyBackend(t, 1, "gvisor", "--set", "commands.verify=true", "--check", check, "--seed", "1").expect(t, check, reports.Fail, "corrupt: page")
+}
+
+func TestGVisorLeavesTheSharedImageAlone(t *testing.T) {
+	t.Parallel()
+	qualifyBackend(t, 0, "gvisor", "--check", "ram-challenge/works-on", "--set", "challenge=8MiB",
+		"--set", "workload.init=echo changed >/etc/hosts && touch /written",
+		"--set", `commands.verify=[ ! -e "$WP_ROOTFS/written" ] && grep -q localhost "$WP_ROOTFS/etc/hosts"`)
+}
+
+func TestEachContractCheckRunsAlone(t *testing.T) {
+	t.Parallel()
+	contract, err := scenarios.Find("provider-contract")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, check := range contract.Checks {
+		name := contract.Name + "/" + check.Name
+		qualifyBackend(t, 0, "gvisor", "--profile", "release", "--check", name).expect(t, name, reports.Pass, "")
+	}
+}
+
+func TestDockerPassesTheContractAndSaysWhatItLacks(t *testing.T) {
+	t.Parallel()
+	run := qualifyBackend(t, 0, "docker", "--scenario", "provider-contract", "--profile", "release")
+	run.expect(t, "provider-contract/unsupported", reports.Pass, "suspend resume")
+	run.expect(t, "provider-contract/late-resume", reports.NotApplicable, "suspension")
+	if !strings.Contains(run.stdout, "Suspension was not qualified") {
+		t.Errorf("the report does not say that suspension was not qualified:\n%s", run.stdout)
+	}
+	qualifyBackend(t, 1, "docker", "--scenario", "ram-challenge", "--set", "expect=suspension").
+		expect(t, "target/capabilities", reports.Fail, "lacks the capability suspension")
+}
+
+func TestDockerPauseRetainsMemory(t *testing.T) {
+	t.Parallel()
+	cmd := exec.Command(testkit.Binary(t, "wakeproof"), "qualify", "--target", examplePath(t, "docker-pause.yaml"), "--out", t.TempDir())
+	cmd.Env = append(os.Environ(), "DOCKER_HOST="+dockertest.Host(t))
+	out, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "retention: memory") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestAnIndependentHelper(t *testing.T) {
+	t.Parallel()
+	target := examplePath(t, "own-helper/target.yaml")
+	run := qualifyBackend(t, 0, target, "--scenario", "provider-contract", "--profile", "release")
+	const check = "provider-contract/unusable-checkpoint"
+	if got := run.checks[check]; got.Verdict != reports.Pass || got.Judged != reports.JudgedHelper {
+		t.Errorf("%s: %+v", check, got)
+	}
+
+	// The classic mistake: answer a refusal at once, and record nothing. Nor does anything settle it later.
+	source, err := os.ReadFile(examplePath(t, "own-helper/helper.py"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	careless := strings.NewReplacer(
+		"            reply = refusal.reply\n        except OSError", "            raise\n        except OSError",
+		"self.settle_abandoned()", "pass",
+	).Replace(string(source))
+	qualifyBackend(t, 1, target, "--check", check, "--set", "helper="+testkit.WriteFile(t, "helper.py", careless)).
+		expect(t, check, reports.Fail, "admission was left open")
+}
+
+func TestADebianImageWithItsOwnWorkload(t *testing.T) {
+	t.Parallel()
+	script := examplePath(t, "debian/build-image.sh")
+	key, err := cache.FileSHA256(script)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir, err := cache.Entry(t.Context(), "debian-example", key, func(dir string) error {
+		if out, err := exec.CommandContext(t.Context(), script, filepath.Join(dir, "debian.tar")).CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w\n%s", script, err, out)
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	target, image := examplePath(t, "debian/target.yaml"), "image="+filepath.Join(dir, "debian.tar")
+	qualifyBackend(t, 0, target, "--set", image, "--scenario", "snapshot-cycles").expect(t, "snapshot-cycles/chain", reports.Pass, "3 cycles")
+	// This verify holds after the first cycle, and not after the second.
+	qualifyBackend(t, 1, target, "--set", image, "--scenario", "snapshot-cycles", "--set", `workload.verify=test "$(perl /tmp/ask.pl 0)" = 1`).
+		expect(t, "snapshot-cycles/chain", reports.Fail, "cycle 2 of 3: expected the workload's verify to exit 0")
+}
