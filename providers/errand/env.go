@@ -60,6 +60,10 @@ func Main(args []string) error {
 		return os.WriteFile(envFile, data, 0o600)
 	case len(args) > 1 && args[0] == "with-env":
 		return execWithEnv(args[1:])
+	case len(args) == 1 && args[0] == "start-agent":
+		return startAgent()
+	case len(args) > 2 && args[0] == "supervise":
+		return supervise(args[1], args[2:])
 	case len(args) == 1 && args[0] == "return-workspace":
 		return returnTree(providers.GuestWorkspace)
 	}

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/wakeproof/wakeproof/providers"
+	commandprovider "github.com/wakeproof/wakeproof/providers/command"
 )
 
 const (
@@ -118,6 +119,8 @@ func (t *Target) keys() []key {
 			script("thaw", &c.Thaw), script("delete-snapshot", &c.DeleteSnapshot), script("pids", &c.PIDs),
 			script("artifacts", &c.Artifacts), script("version", &c.Version)).of(command),
 		field("retention", &t.Retention, oneOf(providers.RetainSnapshot, providers.RetainMemory)).of(command),
+		field("workspace", &t.Workspace, oneOf(providers.MountDirectory, providers.MountNone)).of(command),
+		field("clones", &t.Clones, value.boolean).of(command),
 	}
 }
 
@@ -185,15 +188,9 @@ func (t *Target) check() error {
 	if t.SHA256.Package != "" && t.Release() == "" {
 		return errors.New("sha256.package pins a fetched microsandbox release, and this target fetches none")
 	}
-	if t.Provider != command {
+	// Another party's helper makes its own calls, and needs no commands.
+	if t.Provider != command || t.Helper != "" && t.Commands == (providers.Commands{}) {
 		return nil
 	}
-	c := t.Commands
-	if slices.Contains([]string{c.Create, c.Exec, c.Status, c.Kill}, "") {
-		return errors.New("the command provider needs all of commands.create, commands.exec, commands.status and commands.kill")
-	}
-	if (c.Suspend == "") != (c.Resume == "") {
-		return errors.New("commands.suspend and commands.resume go together: give both, or neither")
-	}
-	return nil
+	return commandprovider.Validate(t.Config())
 }

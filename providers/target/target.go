@@ -3,6 +3,7 @@
 package target
 
 import (
+	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -46,6 +47,8 @@ type Target struct {
 	Restore   providers.RestoreMode
 	Commands  providers.Commands
 	Retention providers.Retention
+	Workspace providers.Mounting
+	Clones    bool
 
 	source string
 	sets   []string
@@ -145,11 +148,15 @@ func (t Target) Release() string {
 // Config returns the helper's configuration. The caller fills in Installation and Home, and
 // resolves an empty or numbered Runtime, an empty Firmware and AccelAuto.
 func (t Target) Config() providers.Config {
-	return providers.Config{
+	config := providers.Config{
 		Provider: t.Provider, Runtime: t.Runtime, Firmware: t.Firmware,
 		Accel: t.Accel, Snapshot: t.Snapshot, Integrity: t.Integrity, Restore: t.Restore,
-		Commands: t.Commands, Retention: t.Retention,
+		Commands: t.Commands, Retention: t.Retention, Workspace: t.Workspace, Clones: t.Clones,
 	}
+	if t.Provider == providers.KindCommand && t.File != "" {
+		config.Dir = filepath.Dir(t.File)
+	}
+	return config
 }
 
 // Spec returns the guest's description, for an image that the caller has built.
