@@ -31,7 +31,7 @@ jobs:
         if: inputs.baseline != ''
         run: >-
           exec wakeproof compare --baseline "$BASELINE" --candidate "$CANDIDATE"
-          --out "$RUNNER_TEMP/reports/compare"
+          --require-kvm --max-duration 150m --out "$RUNNER_TEMP/reports/compare"
       - name: Remove what a cancelled run left
         if: always()
         run: wakeproof clean
