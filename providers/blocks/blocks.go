@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -63,19 +64,18 @@ func Zero(data []byte) bool {
 	return true
 }
 
-// Each calls do for each block on several goroutines, each with a buffer of Size bytes.
-func Each(ctx context.Context, numbers []int64, do func(block int64, buffer []byte) error) error {
+// Each calls do for each block on several goroutines.
+func Each(ctx context.Context, numbers []int64, do func(block int64) error) error {
 	var next atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	// More workers than cores, so that hashing goes on while others wait for the disk.
-	for range min(len(numbers), 2*runtime.GOMAXPROCS(0), 16) {
+	for range min(len(numbers), 4*runtime.GOMAXPROCS(0), 16) {
 		group.Go(func() error {
-			buffer := make([]byte, Size)
 			for i := next.Add(1); i <= int64(len(numbers)); i = next.Add(1) {
 				if ctx.Err() != nil {
 					return context.Cause(ctx)
 				}
-				if err := do(numbers[i-1], buffer); err != nil {
+				if err := do(numbers[i-1]); err != nil {
 					return err
 				}
 			}
@@ -85,7 +85,8 @@ func Each(ctx context.Context, numbers []int64, do func(block int64, buffer []by
 	return group.Wait()
 }
 
-// Scan reads every block of a file that is not wholly a hole.
+// Scan hands do, from several goroutines, every block of a file that is not wholly a hole.
+// The data is read-only, and valid until do returns.
 func Scan(ctx context.Context, f *os.File, size int64, do func(block int64, data []byte) error) error {
 	var numbers []int64
 	for offset := int64(0); offset < size; {
@@ -98,11 +99,31 @@ func Scan(ctx context.Context, f *os.File, size int64, do func(block int64, data
 		numbers = append(numbers, start/Size)
 		offset = (start/Size + 1) * Size
 	}
-	return Each(ctx, numbers, func(block int64, buffer []byte) error {
-		data := buffer[:min(Size, size-block*Size)]
-		if _, err := f.ReadAt(data, block*Size); err != nil {
-			return err
-		}
+	if len(numbers) == 0 {
+		return nil
+	}
+	// A mapping spares the copy, and with this advice the kernel reads and caches the file in huge
+	// pages, which makes everything that is later done to the cache 512 times less work.
+	mapping, err := unix.Mmap(int(f.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return fmt.Errorf("mapping %s: %w", f.Name(), err)
+	}
+	defer func() { _ = unix.Munmap(mapping) }()
+	_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE)
+	return Each(ctx, numbers, func(block int64) (err error) {
+		data := mapping[block*Size : min((block+1)*Size, size)]
+		// A page that cannot be read is a fault here, where it would be an error from read.
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+		defer func() {
+			_ = unix.Madvise(data, unix.MADV_DONTNEED)
+			caught := recover()
+			if _, fault := caught.(interface{ Addr() uintptr }); fault {
+				err = fmt.Errorf("reading %s at offset %#x: %w", f.Name(), block*Size, unix.EIO)
+			} else if caught != nil {
+				panic(caught)
+			}
+		}()
+		_ = unix.Madvise(data, unix.MADV_POPULATE_READ) // Waits for the disk without holding up the Go scheduler.
 		return do(block, data)
 	})
 }

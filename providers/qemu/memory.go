@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -52,47 +53,68 @@ func (m machine) saveMemory(ctx context.Context, mon *monitor, path string) (blo
 	if err != nil {
 		return blocks.Digest{}, err
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := openMemoryFile(path, ram.size)
 	if err != nil {
 		return blocks.Digest{}, err
 	}
-	defer f.Close()
-	if err := f.Truncate(ram.size); err != nil {
-		return blocks.Digest{}, err
-	}
-
 	var numbers []int64
-	hadData := map[int64]bool{}
-	for first := 0; first < len(changed); first += pagesPerBlock {
-		if block := int64(first / pagesPerBlock); slices.Contains(changed[first:min(first+pagesPerBlock, len(changed))], true) {
-			numbers = append(numbers, block)
-			hadData[block] = hasher.Digest.Blocks[block] != ""
+	pagesOf := slices.Collect(slices.Chunk(changed, pagesPerBlock))
+	for block, pages := range pagesOf {
+		if slices.Contains(pages, true) {
+			numbers = append(numbers, int64(block))
 		}
 	}
-	// An earlier capture that failed may have left data where the base's digest knows none.
-	_, err = os.Stat(m.path("patched"))
-	patched := err == nil
-	if err := os.WriteFile(m.path("patched"), nil, 0o600); err != nil {
-		return blocks.Digest{}, err
-	}
-	err = blocks.Each(ctx, numbers, func(block int64, buffer []byte) error {
-		offset := block * blocks.Size
+	buffers := sync.Pool{New: func() any { return new([blocks.Size]byte) }}
+	err = blocks.Each(ctx, numbers, func(block int64) error {
+		offset, buffer := block*blocks.Size, buffers.Get().(*[blocks.Size]byte)
+		defer buffers.Put(buffer)
 		data := buffer[:min(blocks.Size, ram.size-offset)]
 		if err := ram.read(data, offset); err != nil {
 			return err
 		}
 		hasher.Set(block, data)
-		err := blocks.WritePages(f, offset, data, func(i int, page []byte) bool {
-			return changed[int(block)*pagesPerBlock+i] && (hadData[block] || patched || !blocks.Zero(page))
-		})
-		if err != nil {
-			return err
-		}
-		// Let the disk work while the rest is read. The sync that follows reports any failure.
-		_ = unix.SyncFileRange(int(f.Fd()), offset, int64(len(data)), unix.SYNC_FILE_RANGE_WRITE)
-		return nil
+		return file.update(offset, data, pagesOf[block])
 	})
-	return hasher.Digest, errors.Join(err, f.Close())
+	return hasher.Digest, errors.Join(err, file.close())
+}
+
+// memoryFile is a memory file that is being brought up to date.
+type memoryFile struct {
+	cached *os.File
+	// direct bypasses the page cache, where the file system can.
+	direct *os.File
+}
+
+func openMemoryFile(path string, size int64) (memoryFile, error) {
+	cached, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return memoryFile{}, err
+	}
+	f := memoryFile{cached: cached}
+	if f.direct, err = os.OpenFile(path, os.O_WRONLY|unix.O_DIRECT, 0); errors.Is(err, unix.EINVAL) {
+		f.direct, err = os.OpenFile(path, os.O_WRONLY, 0)
+	}
+	if err = errors.Join(err, cached.Truncate(size)); err != nil {
+		return memoryFile{}, errors.Join(err, f.close())
+	}
+	return f, nil
+}
+
+func (f memoryFile) close() error { return errors.Join(f.cached.Close(), f.direct.Close()) }
+
+// update writes the changed pages of one block.
+func (f memoryFile) update(offset int64, data []byte, changed []bool) error {
+	// A block that is still a hole needs no zeros, and its long runs are best sent straight to the disk.
+	if next, err := f.cached.Seek(offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) || err == nil && next >= offset+int64(len(data)) {
+		return blocks.WritePages(f.direct, offset, data, func(i int, page []byte) bool { return changed[i] && !blocks.Zero(page) })
+	}
+	// Scattered pages go through the cache, which sends many at once.
+	if err := blocks.WritePages(f.cached, offset, data, func(i int, _ []byte) bool { return changed[i] }); err != nil {
+		return err
+	}
+	// Let the disk work while the rest is read. The sync that follows reports any failure.
+	_ = unix.SyncFileRange(int(f.cached.Fd()), offset, int64(len(data)), unix.SYNC_FILE_RANGE_WRITE)
+	return nil
 }
 
 // startFromBase puts the base, if there is one, at path, with its digest in digest. It returns, for
