@@ -6,6 +6,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/command"
 	"github.com/wakeproof/wakeproof/providers/docker"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/microsandbox"
 	"github.com/wakeproof/wakeproof/providers/qemu"
 )
 
@@ -14,6 +15,8 @@ func Open(config providers.Config) (helper.Backend, error) {
 	switch config.Provider {
 	case providers.KindQEMU:
 		return qemu.New(config)
+	case providers.KindMicrosandbox:
+		return microsandbox.New(config)
 	case providers.KindCommand:
 		return command.New(config)
 	case providers.KindDocker:

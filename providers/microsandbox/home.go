@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 )
@@ -54,7 +52,7 @@ func (h Home) Prepare() error {
 			return err
 		}
 	}
-	return renameio.WriteFile(path, []byte(settings), 0o600, renameio.WithTempDir(h.Dir))
+	return helper.Disk{}.Write(path, []byte(settings))
 }
 
 func (h Home) sandboxDir(name string) string { return filepath.Join(h.Dir, "sandboxes", name) }
