@@ -17,11 +17,11 @@ func All() []*Scenario {
 
 		damagedSnapshot,
 
-		// restart-across-suspension
+		restartAcrossSuspension,
 
 		providerContract,
 
-		// the other lifecycle scenarios, crash-matrix
+		idleSuspension, explicitSuspension, unusableCheckpoint, providerSwitch, v8Counter,
 
 		// guest-state, capture-faults
 

@@ -35,6 +35,8 @@ type Options struct {
 	// Out is the report's folder.
 	Out     string
 	WorkDir string
+	// Database is the postgres.Options.Source of the control plane's scenarios. It may hold a password.
+	Database string
 	// Run, if set, is another runner's directory, which this one shares and does not close.
 	Run        *workdir.Run
 	RequireKVM bool

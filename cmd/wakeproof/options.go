@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakeproof/wakeproof/fixtures/postgres"
 	"github.com/wakeproof/wakeproof/fixtures/workdir"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
@@ -27,6 +29,7 @@ type runFlags struct {
 	seed        uint64
 	out         string
 	workDir     string
+	database    string
 	requireKVM  bool
 	maxDuration time.Duration
 }
@@ -38,6 +41,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.out, "out", "", "`folder` for the report (default: a new one under wakeproof-out)")
 	flags.BoolVar(&f.requireKVM, "require-kvm", false, "accept hardware KVM alone")
 	flags.DurationVar(&f.maxDuration, "max-duration", 0, "stop after this long, with an inconclusive report")
+	flags.StringVar(&f.database, "database", "", "PostgreSQL `server` for the control plane: private, container or a URL (default: $"+postgres.SourceVariable+", or private)")
 	workDirFlag(cmd, &f.workDir)
 }
 
@@ -68,6 +72,10 @@ func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more 
 	}
 	opts := scenarios.Options{
 		Command: cmd.Name(), Seed: f.seed, Out: f.out, WorkDir: f.workDir, RequireKVM: f.requireKVM, Progress: os.Stderr,
+		Database: cmp.Or(f.database, postgres.SourceFromEnv()),
+	}
+	if err := postgres.CheckSource(opts.Database); err != nil {
+		return opts, err
 	}
 	var err error
 	if opts.Profile, err = scenarios.FindProfile(profile); err != nil {
