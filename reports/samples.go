@@ -41,7 +41,7 @@ func (r *Report) writeCSV(w io.Writer) error {
 		series := []string{
 			word(l.Name), word(string(l.Side)), word(string(l.Cache)), nonzero("%d", l.Sweep.MemoryMiB), nonzero("%d", l.Sweep.LiveMiB),
 			nonzero("%g", l.Sweep.RewritePercent), nonzero("%d", l.Sweep.Concurrency),
-			word(cmp.Or(l.Host, r.Environment.Host.Name)), word(string(r.Environment.Virtualization)),
+			word(cmp.Or(l.Host, r.Environment.Host.Name)), word(string(r.environmentOf(l.Side).Virtualization)),
 		}
 		row := make([]string, 0, len(header))
 		for i, took := range l.SamplesMS {
@@ -72,10 +72,7 @@ func (r *Report) writeBenchmarks(w io.Writer) error {
 	buffered := bufio.NewWriter(w)
 	out := benchfmt.NewWriter(buffered)
 	for _, l := range r.Latencies {
-		env := r.Environment
-		if l.Side == Baseline && r.Comparison != nil {
-			env = r.Comparison.Baseline
-		}
+		env := r.environmentOf(l.Side)
 		result := benchfmt.Result{Name: benchfmt.Name(l.benchmarkName()), Iters: 1}
 		for _, f := range present(field{"virtualization", string(env.Virtualization)}, field{"cpu", env.Host.CPU}, field{"side", string(l.Side)}) {
 			result.Config = append(result.Config, benchfmt.Config{Key: f.Label, Value: []byte(safeName(f.Text)), File: true})

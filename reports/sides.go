@@ -1,9 +1,13 @@
 package reports
 
-import "slices"
+import (
+	"path"
+	"slices"
+)
 
 // AddSides puts the qualifications of the two sides into a comparison, replacing what an earlier
 // call put there, and marks each failure as new, existing or fixed. Either may be under way still.
+// Each side's own folder is taken to lie within the comparison's, under the side's name.
 func (r *Report) AddSides(baseline, candidate *Report) {
 	own := slices.DeleteFunc(r.Scenarios, func(s Scenario) bool { return s.Side != "" })
 	r.Scenarios = nil
@@ -20,16 +24,23 @@ func (r *Report) AddSides(baseline, candidate *Report) {
 		case c.Verdict == Fail && ran && was != Inconclusive:
 			check.Change = New
 		}
-		r.add(s.Name, Candidate, check)
+		r.addSide(s.Name, Candidate, check)
 	}
 	for s, c := range baseline.Checks() {
 		check := *c
 		if c.Verdict == Fail {
 			check.Change = map[Verdict]Change{Fail: Existing, Pass: Fixed}[after[c.Name]]
 		}
-		r.add(s.Name, Baseline, check)
+		r.addSide(s.Name, Baseline, check)
 	}
 	r.Scenarios = append(r.Scenarios, own...)
+}
+
+func (r *Report) addSide(scenario string, side Side, c Check) {
+	if c.Evidence != "" {
+		c.Evidence = path.Join(string(side), c.Evidence)
+	}
+	r.add(scenario, side, c)
 }
 
 func (r *Report) verdicts() map[string]Verdict {
@@ -38,4 +49,11 @@ func (r *Report) verdicts() map[string]Verdict {
 		verdicts[c.Name] = c.Verdict
 	}
 	return verdicts
+}
+
+func (r *Report) environmentOf(side Side) Environment {
+	if side == Baseline && r.Comparison != nil {
+		return r.Comparison.Baseline
+	}
+	return r.Environment
 }

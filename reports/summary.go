@@ -39,7 +39,7 @@ func (r *Report) reason() string {
 		nonzero("%d existing", changes[Existing]), nonzero("%d fixed", changes[Fixed]))))
 	if !r.Complete {
 		parts = append(parts, join(": ", "the run did not finish", r.Stopped))
-	} else if t.Passed+t.Failed+t.Inconclusive == 0 {
+	} else if t.Failed+t.Inconclusive == 0 && !r.qualifiedAnything() {
 		parts = append(parts, "nothing was qualified")
 	}
 	return join("; ", parts...)
@@ -53,13 +53,26 @@ func (r *Report) subject() string {
 	return r.Environment.Target
 }
 
+// virtualizations gives the candidate's, and then a baseline's if it differs.
+func (r *Report) virtualizations() []string {
+	kinds := []string{string(r.Environment.Virtualization)}
+	if r.Comparison != nil {
+		kinds = append(kinds, string(r.Comparison.Baseline.Virtualization))
+	}
+	return slices.Compact(kinds)
+}
+
 // caveats are the notes, led by any that the virtualization or sharding calls for.
 func (r *Report) caveats() []string {
 	var notes []string
-	switch r.Environment.Virtualization {
-	case Emulated:
+	kinds := r.virtualizations()
+	if len(kinds) > 1 {
+		notes = append(notes, fmt.Sprintf("The sides differ in virtualization: %s for the candidate, %s for the baseline.", kinds[0], kinds[1]))
+	}
+	if slices.Contains(kinds, string(Emulated)) {
 		notes = append(notes, "Guests ran under software emulation: nothing here qualifies KVM, and the timings are not KVM's.")
-	case KVMOnEmulatedCPU:
+	}
+	if slices.Contains(kinds, string(KVMOnEmulatedCPU)) {
 		notes = append(notes, "Guests ran on KVM inside an emulated CPU: the timings are not those of hardware KVM.")
 	}
 	if r.Shard != nil {

@@ -69,17 +69,40 @@ func (r *Report) shiftTable() Table {
 	return t
 }
 
-// label names a series, without the sweep point if the report has only one.
-func (r *Report) label(s Series) string {
-	if !slices.ContainsFunc(r.Latencies, func(l Latency) bool { return l.Sweep != s.Sweep }) {
-		s.Sweep = Sweep{}
+// common gives the conditions that are the same in every series that states them.
+func (r *Report) common() Sweep {
+	return Sweep{
+		MemoryMiB:      only(r.Latencies, func(s Sweep) int { return s.MemoryMiB }),
+		LiveMiB:        only(r.Latencies, func(s Sweep) int { return s.LiveMiB }),
+		Concurrency:    only(r.Latencies, func(s Sweep) int { return s.Concurrency }),
+		RewritePercent: only(r.Latencies, func(s Sweep) float64 { return s.RewritePercent }),
 	}
-	return s.String()
+}
+
+func only[T int | float64](latencies []Latency, of func(Sweep) T) (value T) {
+	for _, l := range latencies {
+		if v := of(l.Sweep); v != 0 && value != 0 && v != value {
+			return 0
+		}
+		value = max(value, of(l.Sweep))
+	}
+	return value
+}
+
+// label names a series by what sets it apart from the others.
+func (r *Report) label(s Series) string {
+	common, short := r.common(), s
+	short.Sweep.MemoryMiB, short.Sweep.LiveMiB = max(s.Sweep.MemoryMiB-common.MemoryMiB, 0), max(s.Sweep.LiveMiB-common.LiveMiB, 0)
+	short.Sweep.Concurrency, short.Sweep.RewritePercent = max(s.Sweep.Concurrency-common.Concurrency, 0), max(s.Sweep.RewritePercent-common.RewritePercent, 0)
+	if slices.ContainsFunc(r.Latencies, func(l Latency) bool { return l.Series == short }) {
+		return s.String()
+	}
+	return short.String()
 }
 
 func (r *Report) latencyTable() Table {
 	t := Table{
-		Title:  fmt.Sprintf("Latency in ms (virtualization: %s; each bound holds at 95%% confidence)", r.Environment.Virtualization),
+		Title:  "Latency in ms (" + join("; ", "virtualization: "+join(" against ", r.virtualizations()...), r.common().String(), "bounds at 95% confidence") + ")",
 		Header: []string{"Operation", "Samples", "Failed", "Min", "p50", "p95", "p99", "Max"},
 	}
 	for _, l := range r.Latencies {

@@ -81,16 +81,28 @@ func (t Tally) verdict() Verdict {
 
 // Judge sets the verdicts of the scenarios and of the run from the checks alone, and returns the
 // run's. A failure stands even if the run was cut short; a pass needs a complete run in which at
-// least one check passed.
+// least one check of substance passed.
 func (r *Report) Judge() Verdict {
 	for i := range r.Scenarios {
 		s := &r.Scenarios[i]
 		s.Verdict = r.tallyOf(s).verdict()
 	}
-	t := r.Tally()
-	r.Verdict = t.verdict()
-	if r.Verdict != Fail && (!r.Complete || t.Passed == 0) {
+	r.Verdict = r.Tally().verdict()
+	if r.Verdict != Fail && (!r.Complete || !r.qualifiedAnything()) {
 		r.Verdict = Inconclusive
 	}
 	return r.Verdict
+}
+
+// TargetScenario holds the checks that every run makes of how the target describes itself. They
+// can fail a run, but alone they cannot pass one.
+const TargetScenario = "target"
+
+func (r *Report) qualifiedAnything() bool {
+	for s, c := range r.Checks() {
+		if c.Verdict == Pass && s.Side != Baseline && s.Name != TargetScenario {
+			return true
+		}
+	}
+	return false
 }

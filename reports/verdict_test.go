@@ -41,6 +41,13 @@ func TestVerdict(t *testing.T) {
 	}
 }
 
+func TestAHelperThatOnlyDescribedItselfIsNotQualified(t *testing.T) {
+	r := &Report{Complete: true}
+	r.Add(TargetScenario, Check{Verdict: Pass})
+	r.Add("ram-challenge", Check{Verdict: NotApplicable})
+	wantText(t, rendered(t, r, "terminal"), "INCONCLUSIVE", "nothing was qualified")
+}
+
 func TestSidesOfAComparison(t *testing.T) {
 	for _, test := range []struct {
 		before, after, want Verdict

@@ -31,7 +31,9 @@ func All() []*Scenario {
 
 		// race
 
-		// cross-version, budgets
+		budgetsScenario,
+		crossVersion,
+		latencyScenario,
 	}
 }
 
@@ -72,14 +74,16 @@ func (o Options) Select() ([]*Scenario, error) {
 		names = []string{sc.Name}
 	}
 	for _, name := range names {
-		if _, err := Find(name); err != nil {
+		if sc, err := Find(name); err != nil {
 			return nil, err
+		} else if sc.Compares && o.comparison == nil {
+			return nil, fmt.Errorf("the scenario %s needs two targets: run it with `wakeproof compare`", name)
 		}
 	}
 	var chosen []*Scenario
 	position := 0
 	for _, sc := range All() {
-		wanted := slices.Contains(names, sc.Name) || len(names) == 0 && sc.From != "" && o.Profile.AtLeast(sc.From)
+		wanted := slices.Contains(names, sc.Name) || len(names) == 0 && o.includes(sc)
 		// The target's own checks cost nothing and go with the first shard.
 		if sc == targetScenario && o.Shard.Index <= 1 {
 			chosen = append(chosen, sc)
@@ -91,4 +95,16 @@ func (o Options) Select() ([]*Scenario, error) {
 		}
 	}
 	return chosen, nil
+}
+
+// includes reports whether a scenario runs when none is named.
+func (o Options) includes(sc *Scenario) bool {
+	switch {
+	case sc.Compares:
+		return o.comparison != nil
+	case sc == budgetsScenario:
+		return len(o.Target.Budgets) > 0
+	default:
+		return sc.From != "" && o.Profile.AtLeast(sc.From)
+	}
 }

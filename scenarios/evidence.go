@@ -15,7 +15,9 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/wakeproof/wakeproof/fixtures/audit"
+	"github.com/wakeproof/wakeproof/fixtures/interposer"
 	"github.com/wakeproof/wakeproof/fixtures/lab/here"
+	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -43,15 +45,19 @@ func (s *Session) keepEvidence(r *Result, check *Check, mark int) {
 		r.Hint = check.Hint
 	}
 	r.Reproduce = cmp.Or(r.Reproduce, s.reproduction(r.Name))
-	for _, e := range s.Rig.Interposer.Since(mark) {
-		r.Events = append(r.Events, reports.Event{
-			AtMS: reports.MillisOf(e.Start.Sub(r.started)), DurationMS: reports.MillisOf(e.Duration()),
-			Actor: "helper", Name: string(e.Op), Detail: e.String(), Failed: e.Code != "",
-		})
-	}
+	r.addExchanges("helper", s.Rig.Interposer.Since(mark))
 	slices.SortStableFunc(r.Events, func(a, b reports.Event) int { return cmp.Compare(a.AtMS, b.AtMS) })
 	if err := s.writeEvidence(r); err != nil {
 		s.Notef("The evidence of %s is incomplete: %v", r.Name, err)
+	}
+}
+
+func (r *Result) addExchanges(actor string, exchanges []interposer.Exchange) {
+	for _, e := range exchanges {
+		r.Events = append(r.Events, reports.Event{
+			AtMS: reports.MillisOf(e.Start.Sub(r.started)), DurationMS: reports.MillisOf(e.Duration()),
+			Actor: actor, Name: string(e.Op), Detail: e.String(), Failed: e.Code != "",
+		})
 	}
 }
 
@@ -111,19 +117,31 @@ func (r *Runner) redact(text string) string {
 
 func (s *Session) reproduction(check string) string {
 	opts := s.Options
-	name, sets := opts.Target.Origin()
-	words := append(here.Command(), "qualify", "--target", name)
-	for _, set := range sets {
-		words = append(words, "--set", set)
+	if s.scenario.Compares {
+		return opts.comparison.reproduction(opts, s.scenario.Name)
 	}
+	words := slices.Concat(here.Command(), []string{"qualify"}, targetWords(opts.Target, "--target", "--set"))
 	words = append(words, "--profile", string(opts.Profile.Name), "--seed", fmt.Sprint(opts.Seed), "--check", check)
 	if standard := profiles[max(rank(opts.Profile.Name), 0)]; standard.Cycles != opts.Profile.Cycles {
 		words = append(words, "--cycles", fmt.Sprint(opts.Profile.Cycles))
+	}
+	if s.scenario.Name == "budgets" && opts.MaxSamples > 0 {
+		words = append(words, "--max-samples", fmt.Sprint(opts.MaxSamples))
 	}
 	if opts.Repeat > 1 {
 		words = append(words, "--repeat", fmt.Sprint(opts.Repeat))
 	}
 	return shellescape.QuoteCommand(words)
+}
+
+// targetWords names a target and its overrides on a command line.
+func targetWords(t target.Target, flag, setFlag string) []string {
+	name, sets := t.Origin()
+	words := []string{flag, name}
+	for _, set := range sets {
+		words = append(words, setFlag, set)
+	}
+	return words
 }
 
 // keep leaves a failed scenario's sandboxes as they are.

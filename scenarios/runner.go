@@ -44,6 +44,10 @@ type Options struct {
 	Keep time.Duration
 	// Progress receives live progress; nil means none.
 	Progress io.Writer
+	// MaxSamples is where a latency gate gives up undecided; 0 means gates.LastLook.
+	MaxSamples int
+
+	comparison *Comparison
 }
 
 // Runner is a target that is ready for scenarios, and the report on it.
@@ -85,6 +89,9 @@ func Start(ctx context.Context, opts Options) (*Runner, error) {
 		if _, _, err := findCheck(waiver.Check); err != nil {
 			return nil, fmt.Errorf("waivers: %w", err)
 		}
+	}
+	if _, err := budgetsOf(opts.Target); err != nil {
+		return nil, err
 	}
 	r := &Runner{Options: opts, Report: newReport(opts), progress: newProgress(opts.Progress), recorded: map[string]bool{}}
 	if err := r.claimOut(); err != nil {

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/wakeproof/wakeproof/fixtures/audit"
 	"github.com/wakeproof/wakeproof/fixtures/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/rig"
 	"github.com/wakeproof/wakeproof/fixtures/workdir"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
+	"github.com/wakeproof/wakeproof/providers/blocks"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/proc"
 	"github.com/wakeproof/wakeproof/reports"
@@ -25,7 +27,7 @@ type Sandbox struct {
 	// ChallengeBytes and Seed are what Load fills the guest with.
 	ChallengeBytes int64
 	Seed           uint64
-	// Warm leaves a snapshot in the host's page cache for its restore, or else it is dropped.
+	// Warm reads a snapshot into the host's page cache for its restore, or else it is dropped.
 	Warm bool
 	// Timed adds the sandbox's operations to the report's latencies. Set it only on a guest of the
 	// target's own size that has the host to itself.
@@ -94,11 +96,26 @@ func (b *Sandbox) Suspend(ctx context.Context) (Timing, error) {
 
 // Resume restores Snapshot as the next generation. It is timed to the agent's first answer.
 func (b *Sandbox) Resume(ctx context.Context) (Timing, error) {
-	series := reports.Series{Name: reports.Resume, Cache: reports.Warm}
-	if !b.Warm {
-		series.Cache = reports.Cold
-		// Only clean pages can be dropped. A file that is missing is for the helper to find.
-		_ = cmp.Or(helper.Disk{}.Sync(b.Snapshot.Paths), helper.Disk{}.Evict(b.Snapshot.Paths))
+	setCache(ctx, b.Snapshot.Paths, b.Warm)
+	return b.restore(ctx)
+}
+
+// setCache puts a snapshot into the host's page cache, or drops it. A file that is missing is for the helper to find.
+func setCache(ctx context.Context, paths []string, warm bool) {
+	if !warm {
+		_ = cmp.Or(helper.Disk{}.Sync(paths), helper.Disk{}.Evict(paths)) // Only clean pages can be dropped.
+		return
+	}
+	files, _ := audit.Files(paths...)
+	for _, f := range files {
+		_, _ = blocks.Hash(ctx, f.Path) // It reads all but the holes.
+	}
+}
+
+func (b *Sandbox) restore(ctx context.Context) (Timing, error) {
+	series := reports.Series{Name: reports.Resume, Cache: reports.Cold}
+	if b.Warm {
+		series.Cache = reports.Warm
 	}
 	b.Generation++
 	t, _, err := b.timed(ctx, series, providers.OpResume)

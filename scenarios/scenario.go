@@ -18,6 +18,8 @@ type Scenario struct {
 	Summary string
 	// From is the smallest profile that includes it. If it is empty, none does.
 	From ProfileName
+	// Compares says that it needs two targets. Every comparison includes it.
+	Compares bool
 	// Needs are the capabilities without which none of its checks applies.
 	Needs []target.Capability
 	// Checks lists every check that Run makes. One that should have run and did not is inconclusive.

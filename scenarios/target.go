@@ -13,7 +13,7 @@ var capabilities = &Check{
 }
 
 var targetScenario = &Scenario{
-	Name: "target", Summary: "The helper answers, with the expected capabilities", From: Quick,
+	Name: reports.TargetScenario, Summary: "The helper answers, with the expected capabilities", From: Quick,
 	Checks: []*Check{capabilities},
 	Run: func(ctx context.Context, s *Session) error {
 		return s.Check(ctx, capabilities, func(_ context.Context, r *Result) error {

@@ -15,7 +15,7 @@ type qualifyFlags struct {
 	runFlags
 	target, profile, check, shard string
 	scenarios                     []string
-	repeat, cycles                int
+	repeat, cycles, maxSamples    int
 	keep                          time.Duration
 }
 
@@ -31,6 +31,7 @@ func init() {
 	}
 	f.register(cmd)
 	targetFlag(cmd, "target", &f.target)
+	maxSamplesFlag(cmd, &f.maxSamples)
 	flags := cmd.Flags()
 	flags.StringVar(&f.profile, "profile", string(scenarios.Quick), "quick, release or nightly")
 	flags.StringSliceVar(&f.scenarios, "scenario", nil, "run this scenario in place of the profile's; may be repeated")
@@ -64,6 +65,10 @@ func (f *qualifyFlags) run(cmd *cobra.Command, _ []string) error {
 		opts.Profile.Cycles = f.cycles
 	}
 	opts.Scenarios, opts.Check, opts.Repeat, opts.Keep = f.scenarios, f.check, f.repeat, f.keep
+	opts.MaxSamples = f.maxSamples
+	if err := checkSamples("--max-samples", f.maxSamples); err != nil {
+		return err
+	}
 	if opts.Shard, err = parseShard(f.shard); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -91,6 +92,12 @@ func find(folders []string) ([]string, error) {
 			continue
 		}
 		err := fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+			if side := reports.Side(path.Base(name)); side == reports.Baseline || side == reports.Candidate {
+				// The comparison above it says all that it does.
+				if _, err := os.Stat(filepath.Join(folder, path.Dir(name), reports.FileName)); err == nil && entry.IsDir() {
+					return fs.SkipDir
+				}
+			}
 			// A folder that cannot be listed is handed on, so that reading it reports the problem.
 			if err != nil || entry.Type().IsRegular() && (entry.Name() == reports.FileName || name == entry.Name() && filepath.Ext(name) == ".json") {
 				paths = append(paths, filepath.Join(folder, name))

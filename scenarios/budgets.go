@@ -1,0 +1,95 @@
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/reports/gates"
+)
+
+var withinBudget = &Check{
+	Name: "within", Judges: reports.JudgedRuntime, Family: true, Long: true,
+	Proves: "A percentile of a latency is within the target's budget, at the target's own size and with a cold cache.",
+	Hint:   "The target or the host's disk is slower than the budget allows; the steps say where the time goes.",
+}
+
+// budgetsScenario joins any profile when the target has budgets.
+var budgetsScenario = &Scenario{
+	Name: "budgets", Summary: "Latencies keep to the target's budgets",
+	Checks: []*Check{withinBudget},
+	Run:    runBudgets,
+}
+
+// budgetsOf refuses a budget on a latency that is never measured.
+func budgetsOf(t target.Target) ([]gates.Budget, error) {
+	var all []gates.Budget
+	for _, latency := range slices.Sorted(maps.Keys(t.Budgets)) {
+		if _, err := stopwatchOf(latency); err != nil {
+			return nil, fmt.Errorf("budgets: %w", err)
+		}
+		for _, p := range slices.Sorted(maps.Keys(t.Budgets[latency])) {
+			all = append(all, gates.Budget{Latency: latency, Percentile: float64(p), Limit: reports.MillisOf(t.Budgets[latency][p])})
+		}
+	}
+	return all, nil
+}
+
+func runBudgets(ctx context.Context, s *Session) error {
+	budgets, err := budgetsOf(s.Rig.Target)
+	if err != nil || len(budgets) == 0 {
+		return cmp.Or(err, Undecidedf("the target has no budgets"))
+	}
+	plan := gates.NewPlan(gates.FirstLook, cmp.Or(s.Options.MaxSamples, gates.LastLook), len(budgets))
+	for _, watch := range stopwatches {
+		m := s.newSampler(watch, StandardPoint(s.Rig.Target))
+		var broken error
+		for _, budget := range budgets {
+			if !slices.Contains(watch.latencies, budget.Latency) {
+				continue
+			}
+			err := s.Case(ctx, withinBudget, budget.Name(), func(ctx context.Context, r *Result) error {
+				if broken != nil {
+					return Undecidedf("not sampled, because of an earlier failure: %v", broken)
+				}
+				if err := m.applies(); err != nil {
+					return Undecidedf("a budget cannot be met without samples: %v", err)
+				}
+				var verdict error
+				verdict, broken = m.meet(ctx, r, plan, budget)
+				return cmp.Or(broken, verdict)
+			})
+			if errors.Is(err, providers.ErrTimeout) {
+				return err
+			}
+		}
+		if err := m.stop(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// meet samples until the budget is decided. broken is what kept it from sampling.
+func (m *sampler) meet(ctx context.Context, r *Result, plan gates.Plan, budget gates.Budget) (verdict, broken error) {
+	for _, n := range plan.Looks {
+		if err := m.extend(ctx, n); err != nil {
+			return nil, err
+		}
+		observed, decided := plan.Budget(budget, m.taken(budget.Latency))
+		r.Detail = fmt.Sprintf("%s (budget %s)", observed, budget.Limit)
+		switch decided {
+		case reports.Pass:
+			return nil, nil
+		case reports.Fail:
+			return Failf(budget.String(), "%s", observed), nil
+		}
+	}
+	return Undecidedf("%s: undecided at the limit of %d samples, which --max-samples raises", r.Detail, plan.Limit()), nil
+}

@@ -1,0 +1,124 @@
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/reports/gates"
+)
+
+var (
+	pairsTaken = &Check{
+		Name: "samples", Judges: reports.JudgedRuntime, Always: true, Long: true,
+		Proves: "Every timed operation of both sides succeeds, and memory is intact after each resume.",
+		Hint:   "The candidate fails now and then; `wakeproof qualify --profile release` says more.",
+	}
+	noSlower = &Check{
+		Name: "no-slower", Judges: reports.JudgedRuntime, Family: true,
+		Proves: "The candidate is no slower than the baseline, in the median and in the tail.",
+		Hint:   "Hold the steps of the two sides against each other to see where the time went.",
+	}
+)
+
+var latencyScenario = &Scenario{
+	Name: "latency", Compares: true, Summary: "The candidate's interleaved latencies are no worse than the baseline's",
+	Checks: []*Check{pairsTaken, noSlower},
+	Run:    runLatency,
+}
+
+// duel is one stopwatch on both sides.
+type duel struct {
+	baseline, candidate *sampler
+	shifts              []reports.Shift
+}
+
+func runLatency(ctx context.Context, s *Session) error {
+	c := s.Options.comparison
+	// The control plane's latencies are left out: it is the same code on both sides.
+	var duels []*duel
+	metrics := 0
+	for _, watch := range []*stopwatch{cycleWatch, createWatch} {
+		d := &duel{baseline: s.newSampler(watch, StandardPoint(c.Baseline)), candidate: s.newSampler(watch, StandardPoint(s.Rig.Target))}
+		d.baseline.owner, d.baseline.side, d.candidate.side = c.baseline, reports.Baseline, reports.Candidate
+		if err := cmp.Or(d.candidate.applies(), s.baselineSuspends()); err != nil && watch.suspends {
+			s.Notef("Suspend and resume were not compared: %v.", err)
+			continue
+		}
+		duels, metrics = append(duels, d), metrics+len(watch.latencies)
+	}
+	plan := gates.NewPlan(cmp.Or(c.Samples, gates.FirstLook), cmp.Or(c.Samples, s.Options.MaxSamples, gates.LastLook), gates.GatesPerMetric*metrics)
+
+	err := s.Check(ctx, pairsTaken, func(ctx context.Context, r *Result) error {
+		for _, n := range plan.Looks {
+			for _, d := range duels {
+				if d.verdict() == reports.Pass {
+					continue
+				}
+				err := d.extend(ctx, r.Rand, n)
+				if d.judge(plan, c.Threshold); err != nil || d.verdict() == reports.Fail {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	for _, d := range duels {
+		d.judge(plan, c.Threshold)
+		s.Report.Comparison.Metrics = append(s.Report.Comparison.Metrics, d.shifts...)
+	}
+	if err != nil {
+		return err
+	}
+	failed := slices.ContainsFunc(duels, func(d *duel) bool { return d.verdict() == reports.Fail })
+	for _, shift := range s.Report.Comparison.Metrics {
+		_ = s.Case(ctx, noSlower, shift.Name, func(_ context.Context, r *Result) error {
+			expected, observed := gates.Describe(shift, c.Threshold)
+			switch r.Detail = observed; {
+			case shift.Verdict == reports.Pass:
+				return nil
+			case shift.Verdict == reports.Fail:
+				return Failf(expected, "%s", observed)
+			case failed:
+				return Undecidedf("%s; sampling ended when another metric failed", observed)
+			case shift.Pairs < plan.PairsToPass():
+				return Undecidedf("%s; a pass needs at least %d pairs", observed, plan.PairsToPass())
+			default:
+				return Undecidedf("%s; the change is too near the threshold, or the host too noisy, for so few pairs", observed)
+			}
+		})
+	}
+	return nil
+}
+
+func (d *duel) extend(ctx context.Context, random *rand.Rand, pairs int) error {
+	for n := d.candidate.count() + 1; n <= pairs; n++ {
+		order := []*sampler{d.baseline, d.candidate}
+		if random.IntN(2) == 1 {
+			slices.Reverse(order)
+		}
+		for _, m := range order {
+			if err := m.extend(ctx, n); err != nil {
+				return m.blameSide(m.owner, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (d *duel) judge(plan gates.Plan, threshold float64) {
+	d.shifts = nil
+	for _, latency := range d.candidate.watch.latencies {
+		d.shifts = append(d.shifts, plan.Shift(latency, threshold, d.baseline.taken(latency).SamplesMS, d.candidate.taken(latency).SamplesMS))
+	}
+}
+
+func (d *duel) verdict() reports.Verdict {
+	verdicts := make([]reports.Verdict, len(d.shifts))
+	for i, shift := range d.shifts {
+		verdicts[i] = shift.Verdict
+	}
+	return gates.Combined(verdicts...)
+}
