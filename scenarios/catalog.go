@@ -29,7 +29,7 @@ func All() []*Scenario {
 
 		hostPowerLoss,
 
-		// race
+		races,
 
 		budgetsScenario,
 		crossVersion,

@@ -56,19 +56,27 @@ func targetFlag(cmd *cobra.Command, name string, into *string) {
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(target.Bundled(), cobra.ShellCompDirectiveDefault))
 }
 
-// options loads the target, with more overrides after those of --set, and settles seed and folder
-// so that later calls agree.
-func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more ...string) (scenarios.Options, error) {
+// settle checks the flags, and chooses the seed and folder that were not given.
+func (f *runFlags) settle(cmd *cobra.Command) error {
 	switch {
 	case f.seed > maxSeed:
-		return scenarios.Options{}, fmt.Errorf("--seed must be at most %d", maxSeed)
+		return fmt.Errorf("--seed must be at most %d", maxSeed)
 	case f.maxDuration < 0:
-		return scenarios.Options{}, errors.New("--max-duration cannot be negative")
+		return errors.New("--max-duration cannot be negative")
 	case f.seed == 0 && !cmd.Flags().Changed("seed"):
 		f.seed = 1 + rand.Uint64N(999_999_999)
 	}
 	if f.out == "" {
 		f.out = filepath.Join("wakeproof-out", time.Now().Format("20060102-150405-")+workdir.NewID()[:4])
+	}
+	return nil
+}
+
+// options loads the target, with more overrides after those of --set, and settles seed and folder
+// so that later calls agree.
+func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more ...string) (scenarios.Options, error) {
+	if err := f.settle(cmd); err != nil {
+		return scenarios.Options{}, err
 	}
 	opts := scenarios.Options{
 		Command: cmd.Name(), Seed: f.seed, Out: f.out, WorkDir: f.workDir, RequireKVM: f.requireKVM, Progress: os.Stderr,

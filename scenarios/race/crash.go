@@ -1,0 +1,50 @@
+package race
+
+import "fmt"
+
+// Fault is a column of the crash matrix.
+type Fault string
+
+// The faults of the crash matrix.
+const (
+	KillPlane  Fault = "kill-plane"
+	KillHelper Fault = "kill-helper"
+	KillBoth   Fault = "kill-both"
+	LoseReply  Fault = "lose-reply"
+)
+
+// Crash returns the schedule of one cell of the crash matrix: a fault at a point of create,
+// suspend, resume, stop or delete.
+func Crash(op Verb, point Point, fault Fault) Schedule {
+	s := Schedule{FormatVersion: FormatVersion, Real: true, Note: fmt.Sprintf("%s: %s %s", op, fault, point)}
+	var before []Verb
+	switch op {
+	case Create:
+	case Resume:
+		before = []Verb{Create, Input, Suspend}
+	default:
+		before = []Verb{Create, Input}
+	}
+	for _, verb := range before {
+		s.Moves = append(s.Moves, Move{Do: verb, Sandbox: "a"}, Move{Do: Settle})
+	}
+	// The request's own commit is a step too.
+	own := map[Verb]string{Create: "created", Suspend: "quiescing", Resume: "restoring", Stop: "releasing", Delete: "deleting"}
+	request, run := Move{Do: op, Sandbox: "a", Hold: point.Step == "commit:"+own[op]}, Move{Do: Run, Sandbox: "a", Actor: Worker, To: point}
+	if s.Moves = append(s.Moves, request); request.Hold {
+		run.Actor = Client
+	}
+	if !request.Hold || point.After {
+		s.Moves = append(s.Moves, run)
+	}
+	switch fault {
+	case KillHelper, KillBoth:
+		s.Moves = append(s.Moves, Move{Do: EndHelper, Sandbox: "a"})
+	case LoseReply:
+		s.Moves = append(s.Moves, Move{Do: DropReply, Sandbox: "a"}, Move{Do: Run, Sandbox: "a", Actor: Orphan})
+	}
+	if fault == KillPlane || fault == KillBoth {
+		s.Moves = append(s.Moves, Move{Do: Restart})
+	}
+	return s
+}

@@ -1,0 +1,120 @@
+package race
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// targetShrinkTime bounds shrinking on a real backend, where each try takes seconds.
+const targetShrinkTime = 5 * time.Minute
+
+// shrinker looks for a smaller schedule that breaks the same invariant. It works on the moves, and
+// not on rapid's bits: there, dropping one choice changes the meaning of all that follow.
+type shrinker struct {
+	ctx   context.Context
+	model *Model
+	best  Result
+	err   error
+	until time.Time
+}
+
+// Shrink returns the smallest failure that it finds. On an error, that is the best so far.
+func (m *Model) Shrink(ctx context.Context, failure Result) (Result, error) {
+	s := &shrinker{ctx: ctx, model: m, best: failure}
+	if m.target != nil {
+		s.until = time.Now().Add(targetShrinkTime)
+	}
+	// A replay also puts the turns of actors on the timeline.
+	if !s.try(failure.Schedule) {
+		return failure, s.err
+	}
+	for _, name := range sandboxNames {
+		s.tryMoves(slices.DeleteFunc(s.moves(), func(m Move) bool { return m.Sandbox == name }))
+	}
+	for progress := true; progress; {
+		progress = s.dropRuns()
+		progress = s.simplify() || progress
+	}
+	return s.best, s.err
+}
+
+func (s *shrinker) moves() []Move { return slices.Clone(s.best.Schedule.Moves) }
+
+func (s *shrinker) try(candidate Schedule) bool {
+	if s.err != nil || len(candidate.Moves) == 0 || !s.until.IsZero() && time.Now().After(s.until) {
+		return false
+	}
+	var result Result
+	result, s.err = s.model.replay(s.ctx, candidate, !s.best.early)
+	better := s.err == nil && result.Violation != nil && result.Violation.Invariant.Number == s.best.Violation.Invariant.Number
+	if better {
+		s.best = result
+	}
+	return better
+}
+
+func (s *shrinker) tryMoves(moves []Move) bool {
+	candidate := s.best.Schedule
+	candidate.Moves = moves
+	return !slices.Equal(moves, s.best.Schedule.Moves) && s.try(candidate)
+}
+
+// dropRuns removes stretches of moves, long ones first and from the end. Short ones are tried at
+// every place, because an action often goes only together with the one that undoes it.
+func (s *shrinker) dropRuns() (progress bool) {
+	const short = 6
+	for size := len(s.moves()) / 2; size > 0; {
+		stride := 1
+		if size > short {
+			stride = size / 2
+		}
+		for end := len(s.moves()); end >= size; {
+			if s.tryMoves(slices.Delete(s.moves(), end-size, end)) {
+				progress, end = true, end-size
+			} else {
+				end -= stride
+			}
+		}
+		size = min(size-1, max(size/2, short))
+	}
+	return progress
+}
+
+// simpler lists ways to make a move plainer. Each leads one way only, so shrinking ends.
+var simpler = []func(*Move){
+	func(m *Move) { m.Hold, m.Slow = false, false },
+	func(m *Move) { m.Hold = false },
+	func(m *Move) { m.To, m.Skip = Point{}, 0 },
+	func(m *Move) { m.Skip = 0 },
+	func(m *Move) { m.Nth = 0 },
+	func(m *Move) {
+		if m.Do == LoseLease || m.Do == Switch {
+			m.Do = Restart
+		}
+	},
+	func(m *Move) {
+		if m.Do == Wait && time.Duration(m.For) == policy.IdleAfter {
+			*m = Move{Do: Suspend, Sandbox: sandboxNames[0]}
+		}
+	},
+}
+
+func (s *shrinker) simplify() (progress bool) {
+	for i := range s.moves() {
+		for _, change := range simpler {
+			moves := s.moves()
+			change(&moves[i])
+			progress = s.tryMoves(moves) || progress
+		}
+	}
+	if candidate := s.best.Schedule; candidate.Capacity != 0 {
+		candidate.Capacity = 0
+		progress = s.try(candidate) || progress
+	}
+	if candidate := s.best.Schedule; candidate.Backend != "" {
+		candidate.Backend = ""
+		progress = s.try(candidate) || progress
+	}
+	return progress
+}
