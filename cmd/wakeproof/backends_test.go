@@ -57,8 +57,7 @@ func TestGVisorPassesQuick(t *testing.T) {
 func TestGVisorItselfRestoresADamagedImage(t *testing.T) {
 	t.Parallel()
 	const check = "damaged-snapshot/restore/checkpoint.img/flipped-bit"
-	// With this seed the flip lands in a page, and not in the framing between two.
-	qualifyBackend(t, 1, "gvisor", "--set", "commands.verify=true", "--check", check, "--seed", "1").expect(t, check, reports.Fail, "corrupt: page")
+	qualifyBackend(t, 1, "gvisor", "--set", "commands.verify=true", "--check", check).expect(t, check, reports.Fail, "corrupt: page")
 }
 
 func TestGVisorLeavesTheSharedImageAlone(t *testing.T) {
