@@ -78,7 +78,7 @@ func (r *Runner) describeTarget(ctx context.Context) error {
 		env.Virtualization = reports.KVMOnEmulatedCPU
 	case d.Virtualization == providers.VirtualizationKVM:
 		env.Virtualization = reports.KVM
-	case d.Virtualization == providers.VirtualizationEmulated:
+	case d.Virtualization == providers.VirtualizationEmulated || here.EmulatedCPU():
 		env.Virtualization = reports.Emulated
 	}
 	if accel := r.Rig.Client.Config.Accel; accel != "" {
