@@ -22,9 +22,9 @@ import (
 
 type raceFlags struct {
 	runFlags
-	target, plant, replay, database string
-	duration                        time.Duration
-	schedules, repeat               int
+	target, plant, replay string
+	duration              time.Duration
+	schedules, repeat     int
 }
 
 func init() {
@@ -45,7 +45,6 @@ func init() {
 	flags.StringVar(&f.target, "target", "", fmt.Sprintf("run on a real backend: a target `file`, or one of %v (default: simulated)", target.Bundled()))
 	flags.StringVar(&f.plant, "plant", "", "plant this race; with --replay, an empty `name` takes the schedule's out")
 	flags.StringVar(&f.replay, "replay", "", "run this schedule `file` in place of exploring")
-	flags.StringVar(&f.database, "database", "", "`URL` of a PostgreSQL server to make databases on, or container (default: a private server)")
 	flags.DurationVar(&f.duration, "duration", 30*time.Second, "how long to explore")
 	flags.IntVar(&f.schedules, "schedules", 0, "explore this many schedules, however long it takes")
 	flags.IntVar(&f.repeat, "repeat", 1, "with --replay, how many times")
@@ -138,7 +137,9 @@ func (f *raceFlags) explore(ctx context.Context, server *postgres.Server, real *
 	fmt.Fprintf(os.Stderr, "Exploring with seed %d\n", f.seed)
 	summary, err := race.Explore(ctx, server, race.Options{
 		Seed: f.seed, Duration: f.duration, Schedules: f.schedules, Plant: f.plant, Target: real,
-		Found: func(r race.Result) { fmt.Fprintf(os.Stderr, "Found a failure; shrinking its %d moves\n", len(r.Schedule.Moves)) },
+		Found: func(r race.Result) {
+			fmt.Fprintf(os.Stderr, "Found a failure; shrinking its %d moves\n", len(r.Schedule.Moves))
+		},
 	})
 	fmt.Printf("%d schedules, %d moves in %.1f s (%.0f a second), seed %d\n", summary.Schedules, summary.Steps,
 		summary.Elapsed.Seconds(), float64(summary.Steps)/max(summary.Elapsed.Seconds(), 1e-3), f.seed)
