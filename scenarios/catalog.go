@@ -21,7 +21,7 @@ func All() []*Scenario {
 
 		providerContract,
 
-		idleSuspension, explicitSuspension, unusableCheckpoint, providerSwitch, v8Counter,
+		idleSuspension, explicitSuspension, unusableCheckpoint, providerSwitch, v8Counter, crashMatrix,
 
 		// guest-state, capture-faults
 

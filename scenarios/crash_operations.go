@@ -1,0 +1,142 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+
+	"github.com/wakeproof/wakeproof/fixtures/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/crash"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+)
+
+// crashStart is the state from which an operation starts.
+type crashStart int
+
+const (
+	noSandbox crashStart = iota
+	readySandbox
+	// An idleSandbox is woken by input, and a suspendedSandbox only by a request.
+	idleSandbox
+	suspendedSandbox
+)
+
+// crashOperation is a block of the matrix's rows.
+type crashOperation struct {
+	name    string
+	from    crashStart
+	deletes bool
+	// mustPass are steps without which the hooks cannot be working.
+	mustPass []string
+	// do asks for the operation once, and returns when the sandbox has come to rest.
+	do func(m *matrix, ctx context.Context) error
+	// judge checks the guest and the history afterwards.
+	judge func(m *matrix, ctx context.Context, r *Result, fault crash.Fault) error
+}
+
+var crashOperations = []*crashOperation{
+	{
+		name: "create", from: noSandbox, do: (*matrix).create, judge: (*matrix).audit,
+		mustPass: []string{"commit:creating", "call:create", "helper:create:boot", "call:init"},
+	},
+	{
+		name: "suspend", from: readySandbox, do: (*matrix).suspend, judge: (*matrix).judgeSuspension,
+		mustPass: []string{"call:park", "commit:suspending", "helper:suspend:capture", "helper:suspend:receipt", "commit:suspended"},
+	},
+	{
+		name: "resume", from: idleSandbox, judge: (*matrix).audit,
+		do:       func(m *matrix, ctx context.Context) error { return m.tenant.verifyRestored(ctx) },
+		mustPass: []string{"commit:restoring", "helper:resume:dispatch", "helper:resume:restore", "commit:consumed", "call:delete_snapshot"},
+	},
+	{
+		name: "delete", from: readySandbox, deletes: true, do: (*matrix).delete, judge: (*matrix).audit,
+		mustPass: []string{"commit:deleting", "helper:kill:remove", "commit:deleted"},
+	},
+	{
+		name: "delete-suspended", from: suspendedSandbox, deletes: true, do: (*matrix).delete, judge: (*matrix).audit,
+		mustPass: []string{"helper:kill:delete-snapshot"},
+	},
+}
+
+// reach prepares the sandbox, with no fault armed. Memory is written anew for each suspension.
+func (m *matrix) reach(ctx context.Context, start crashStart) error {
+	if start == noSandbox {
+		return m.delete(ctx)
+	}
+	if m.tenant == nil {
+		if err := m.create(ctx); err != nil {
+			return err
+		}
+	}
+	t := m.tenant
+	if t.Status == api.Suspended {
+		if err := inTurn(ctx, t.Resume, t.verifyRestored, m.control.Plane.Settle); err != nil {
+			return err
+		}
+	}
+	if err := t.write(ctx); err != nil {
+		return err
+	}
+	switch start {
+	case idleSandbox:
+		return m.control.idleOut(ctx, t.Sandbox)
+	case suspendedSandbox:
+		return t.Suspend(ctx)
+	default:
+		return nil
+	}
+}
+
+func (m *matrix) create(ctx context.Context) error {
+	m.tenant = m.control.newTenant()
+	m.tenant.bytes = challenge.MinBytes
+	return m.tenant.create(ctx, api.Configuration{})
+}
+
+func (m *matrix) delete(ctx context.Context) error {
+	t := m.tenant
+	if m.tenant = nil; t == nil {
+		return nil
+	}
+	return Expect("the sandbox to be deleted", t.Delete(ctx))
+}
+
+// suspend leaves a refusal or a failure for judgeSuspension: a suspension may be rolled back.
+func (m *matrix) suspend(ctx context.Context) error {
+	if err := m.tenant.Suspend(ctx); api.CodeOf(err) == "" || errors.Is(err, api.ErrUnavailable) {
+		return err
+	}
+	return m.tenant.Await(ctx, func(now api.Sandbox) bool { return now.Status.Settled() })
+}
+
+func (m *matrix) audit(ctx context.Context, _ *Result, _ crash.Fault) error {
+	if m.tenant == nil {
+		return m.control.Plane.Settle(ctx)
+	}
+	return m.tenant.audit(ctx)
+}
+
+func (m *matrix) judgeSuspension(ctx context.Context, r *Result, fault crash.Fault) error {
+	t, p := m.tenant, m.control.Plane
+	if err := p.Settle(ctx); err != nil {
+		return err
+	}
+	switch {
+	case t.Status == api.Ready:
+		// The guest must be whole, and must still be able to suspend.
+		r.Cell.Outcome = "rolled-back"
+		if err := inTurn(ctx, t.verify, t.Suspend, p.Settle); err != nil {
+			return err
+		}
+	case t.Status == api.Stopped && fault.KillsHelper() && m.Rig.Description.Capabilities.CaptureEndsSource:
+		r.Cell.Outcome = "memory-lost"
+		if err := t.expectMemoryLost(ctx, api.CauseComputeLost); err != nil {
+			return err
+		}
+		return inTurn(ctx, t.Start, t.expectFreshBoot, p.Settle)
+	case t.Status != api.Suspended:
+		return Failf("the suspension to finish or roll back", "the sandbox is %s: %v", t.Status, t.Cause)
+	}
+	return inTurn(ctx, t.Resume, t.verifyRestored, t.audit)
+}
+
+func (m *matrix) saveSchedule(*Result, matrixCell) {}
