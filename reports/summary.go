@@ -212,10 +212,7 @@ func (c *Check) measured() string {
 
 // gist is the most telling line about a check.
 func (c *Check) gist() string {
-	if c.Detail == c.Summary() {
-		return cmp.Or(c.Observed, c.measured())
-	}
-	return cmp.Or(c.Detail, c.Observed)
+	return cmp.Or(c.Observed, c.Detail, c.measured())
 }
 
 // IsCommand says that the text is for pasting into a shell.

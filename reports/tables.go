@@ -29,7 +29,7 @@ func (r *Report) checkTable() Table {
 			}
 			t.Rows = append(t.Rows, []string{
 				join(" ", c.Name, nonzero("(%s)", s.Side)), join(", ", r.Status(c), string(c.Change)), string(c.Judged),
-				nonzero("%s", c.DurationMS), printable(c.gist(), 160, false),
+				nonzero("%s", c.DurationMS), shortened(c.gist(), 120),
 			})
 		}
 		if folded > 0 {

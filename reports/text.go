@@ -54,3 +54,11 @@ func printable(text string, limit int, keepLines bool) string {
 	}
 	return string(out)
 }
+
+// shortened is for a table's cell, whose text is given in full elsewhere.
+func shortened(text string, letters int) string {
+	if runes := []rune(Safe(text)); len(runes) > letters {
+		return string(runes[:letters]) + "…"
+	}
+	return text
+}

@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/wakeproof/wakeproof/fixtures/lab/here"
-	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -81,10 +79,12 @@ func (b Benchmark) run(ctx context.Context, s *Session, watches []*stopwatch) er
 				r.Detailf("%d samples of %s", m.count(), strings.Join(watch.latencies, ", "))
 				return m.stop(ctx)
 			})
-			if errors.Is(err, providers.ErrTimeout) {
-				return err
-			} else if err != nil {
+			if err != nil {
 				_ = m.stop(ctx) // The failure is on record, and the run's cleanup takes what this leaves.
+			}
+			// What a failure leaves running would weigh on all later samples.
+			if m.broken && verdictOf(err) == reports.Fail {
+				return err
 			}
 		}
 	}

@@ -3,12 +3,10 @@ package scenarios
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/reports/gates"
@@ -49,23 +47,13 @@ func runBudgets(ctx context.Context, s *Session) error {
 	plan := gates.NewPlan(gates.FirstLook, cmp.Or(s.Options.MaxSamples, gates.LastLook), len(budgets))
 	for _, watch := range stopwatches {
 		m := s.newSampler(watch, StandardPoint(s.Rig.Target))
-		var broken error
 		for _, budget := range budgets {
 			if !slices.Contains(watch.latencies, budget.Latency) {
 				continue
 			}
-			err := s.Case(ctx, withinBudget, budget.Name(), func(ctx context.Context, r *Result) error {
-				if broken != nil {
-					return Undecidedf("not sampled, because of an earlier failure: %v", broken)
-				}
-				if err := m.applies(); err != nil {
-					return Undecidedf("a budget cannot be met without samples: %v", err)
-				}
-				var verdict error
-				verdict, broken = m.meet(ctx, r, plan, budget)
-				return cmp.Or(broken, verdict)
-			})
-			if errors.Is(err, providers.ErrTimeout) {
+			err := s.Case(ctx, withinBudget, budget.Name(), func(ctx context.Context, r *Result) error { return m.meet(ctx, r, plan, budget) })
+			if m.broken {
+				_ = m.stop(ctx) // The failure is on record, and the run's cleanup takes what this leaves.
 				return err
 			}
 		}
@@ -76,20 +64,23 @@ func runBudgets(ctx context.Context, s *Session) error {
 	return nil
 }
 
-// meet samples until the budget is decided. broken is what kept it from sampling.
-func (m *sampler) meet(ctx context.Context, r *Result, plan gates.Plan, budget gates.Budget) (verdict, broken error) {
+// meet samples until the budget is decided.
+func (m *sampler) meet(ctx context.Context, r *Result, plan gates.Plan, budget gates.Budget) error {
+	if err := m.applies(); err != nil {
+		return Undecidedf("a budget cannot be met without samples: %v", err)
+	}
 	for _, n := range plan.Looks {
 		if err := m.extend(ctx, n); err != nil {
-			return nil, err
+			return err
 		}
-		observed, decided := plan.Budget(budget, m.taken(budget.Latency))
+		observed, verdict := plan.Budget(budget, m.taken(budget.Latency))
 		r.Detail = fmt.Sprintf("%s (budget %s)", observed, budget.Limit)
-		switch decided {
+		switch verdict {
 		case reports.Pass:
-			return nil, nil
+			return nil
 		case reports.Fail:
-			return Failf(budget.String(), "%s", observed), nil
+			return Failf(budget.String(), "%s", observed)
 		}
 	}
-	return Undecidedf("%s: undecided at the limit of %d samples, which --max-samples raises", r.Detail, plan.Limit()), nil
+	return Undecidedf("%s: undecided at the limit of %d samples, which --max-samples raises", r.Detail, plan.Limit())
 }

@@ -47,6 +47,10 @@ func runLatency(ctx context.Context, s *Session) error {
 			s.Notef("Suspend and resume were not compared: %v.", err)
 			continue
 		}
+		for _, latency := range watch.latencies { // so that the report lists the sides next to each other
+			s.Report.Latency(d.baseline.series(latency))
+			s.Report.Latency(d.candidate.series(latency))
+		}
 		duels, metrics = append(duels, d), metrics+len(watch.latencies)
 	}
 	plan := gates.NewPlan(cmp.Or(c.Samples, gates.FirstLook), cmp.Or(c.Samples, s.Options.MaxSamples, gates.LastLook), gates.GatesPerMetric*metrics)

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,7 +38,7 @@ type stopwatch struct {
 	start func(ctx context.Context, m *sampler) (round func(context.Context) error, err error)
 }
 
-var stopwatches = []*stopwatch{cycleWatch, createWatch}
+var stopwatches = []*stopwatch{cycleWatch, createWatch, wakeWatch, firstTurnWatch}
 
 // Latencies lists what can be measured.
 func Latencies() []string {
@@ -68,6 +69,7 @@ type sampler struct {
 
 	round   func(context.Context) error
 	rounds  int
+	broken  bool
 	closers []func(context.Context) error
 }
 
@@ -106,6 +108,7 @@ func (m *sampler) count() int {
 
 // extend samples until there are n.
 func (m *sampler) extend(ctx context.Context, n int) (err error) {
+	defer func() { m.broken = m.broken || err != nil }()
 	for m.count() < n {
 		if m.round == nil {
 			if err := roomFor(audit.DescribeHost(m.Rig.Run.Dir), m.point.Memory, m.point.Concurrency); err != nil {
@@ -128,8 +131,11 @@ func (m *sampler) extend(ctx context.Context, n int) (err error) {
 func (m *sampler) stop(ctx context.Context) error {
 	closers := m.closers
 	m.round, m.closers = nil, nil
-	slices.Reverse(closers)
-	return inTurn(ctx, closers...)
+	var err error
+	for _, stop := range slices.Backward(closers) {
+		err = errors.Join(err, stop(ctx))
+	}
+	return err
 }
 
 // note records a timed operation, unless the run itself was ended under it, and passes its error on.

@@ -63,7 +63,13 @@ func startCycles(ctx context.Context, m *sampler) (func(context.Context) error, 
 		if err != nil {
 			return nil, err
 		}
-		guests[i].Sandbox, m.closers = b, append(m.closers, b.Close)
+		guests[i].Sandbox = b
+		m.closers = append(m.closers, func(ctx context.Context) error {
+			if m.broken { // The session removes it, or keeps it for --keep.
+				return nil
+			}
+			return b.Close(ctx)
+		})
 	}
 	round := func(ctx context.Context) error {
 		return m.together(

@@ -1,0 +1,53 @@
+package scenarios
+
+import (
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
+)
+
+// BenchmarkHarnessOverhead gives the median sample of each operation on a backend that does
+// nothing. All of it is overhead: the helper's processes, its journal's fsyncs, and the round trip
+// to the guest.
+func BenchmarkHarnessOverhead(b *testing.B) {
+	must := func(err error) {
+		b.Helper()
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	ctx, idleHelper := b.Context(), filepath.Join(b.TempDir(), "idle-helper")
+	build := exec.Command("go", "build", "-o", idleHelper, "./testdata/idle-helper")
+	build.Env, build.Stderr = append(build.Environ(), "CGO_ENABLED=0"), b.Output()
+	must(build.Run())
+	run, err := workdir.Open("")
+	must(err)
+	defer run.Close(ctx)
+	installation, err := rig.Open(ctx, &rig.Resolved{
+		Target: target.Target{Provider: providers.KindCommand, Timeout: time.Minute}, Helper: idleHelper,
+		Config: providers.Config{Provider: providers.KindCommand}, Spec: providers.Spec{MemoryMiB: 256, CPUs: 1},
+	}, run, rig.Options{})
+	must(err)
+	s := &Session{Runner: &Runner{Rig: installation, Report: &reports.Report{}}, scenario: &Scenario{}}
+	for b.Loop() {
+		sandbox, err := s.NewSandbox()
+		must(err)
+		sandbox.Timed = true
+		_, err = sandbox.Create(ctx)
+		must(err)
+		_, err = sandbox.Bounce(ctx)
+		must(err)
+		must(sandbox.Close(ctx))
+	}
+	b.ReportMetric(0, "ns/op")
+	for _, l := range s.Report.Latencies {
+		b.ReportMetric(reports.NewDistribution(l.SamplesMS).Percentile(50), l.Name+"-ms")
+	}
+}

@@ -1,0 +1,145 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/wakeproof/wakeproof/fixtures/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/plane"
+	"github.com/wakeproof/wakeproof/fixtures/postgres"
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/reports"
+)
+
+// The stopwatches that go through the control plane.
+var (
+	wakeWatch      = &stopwatch{name: reports.TurnStart, latencies: []string{reports.TurnStart}, suspends: true, start: startWakes}
+	firstTurnWatch = &stopwatch{name: reports.TurnStartCreate, latencies: []string{reports.TurnStartCreate}, start: startFirstTurns}
+)
+
+// startPlane uses a database that syncs its commits, as a deployment's does: they are part of the latency.
+func (m *sampler) startPlane(ctx context.Context, idleAfter time.Duration) (*plane.Plane, error) {
+	dir, err := m.Rig.Run.TempDir("postgres")
+	if err != nil {
+		return nil, err
+	}
+	server, err := postgres.Start(ctx, postgres.Options{Source: m.Options.Database, Dir: dir, Durable: true})
+	if err != nil {
+		return nil, Undecidedf("%s needs PostgreSQL (--metric can leave it out): %w", m.watch.name, err)
+	}
+	m.closers = append(m.closers, func(context.Context) error { return server.Close() })
+	c, err := m.newControl(ctx, plane.Options{Server: server})
+	if err != nil {
+		return nil, err
+	}
+	m.closers = append(m.closers, func(ctx context.Context) error {
+		c.close(ctx)
+		return nil
+	})
+	c.Plane.Settings.Spec.MemoryMiB, c.Plane.Settings.Policy.IdleAfter = m.point.Memory.MiB(), idleAfter
+	return c.Plane, c.Plane.Start(ctx)
+}
+
+// patiently bounds work that waits for the control plane, which itself would go on retrying for ever.
+func (m *sampler) patiently(ctx context.Context, steps ...func(ctx context.Context, i int) error) error {
+	limit := 4 * m.Rig.Target.Timeout
+	for _, step := range steps {
+		bounded, cancel := context.WithTimeout(ctx, limit)
+		err := m.together(func(i int) error { return step(bounded, i) })
+		cancel()
+		if err != nil {
+			return Expect(fmt.Sprintf("each request to the control plane to succeed within %s", limit), err)
+		}
+	}
+	return nil
+}
+
+func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, error) {
+	// Long enough that, as a rule, no sandbox dozes off again while its neighbours are still timed.
+	p, err := m.startPlane(ctx, time.Duration(m.point.Concurrency)*300*time.Millisecond)
+	if err != nil {
+		return nil, err
+	}
+	ids, held := make([]providers.SandboxID, m.point.Concurrency), make([]*challenge.Challenge, m.point.Concurrency)
+	round := func(ctx context.Context) error {
+		return m.patiently(ctx,
+			func(ctx context.Context, i int) error {
+				if err := held[i].Advance(ctx, p.Client.Exec(ids[i]), m.writes()); err != nil {
+					return err
+				}
+				return RunWorkload(ctx, p.Client.Exec(ids[i]), "turn", m.Rig.Target.Workload.Turn)
+			},
+			func(ctx context.Context, i int) error {
+				sb, err := p.Client.Watch(ctx, ids[i], func(sb api.Sandbox) bool { return sb.Status == api.Suspended || sb.Cause != nil })
+				if err != nil {
+					return err
+				} else if sb.Status != api.Suspended || sb.Snapshot == nil {
+					return Failf("an idle sandbox to be suspended", "it is %s, with the cause %v", sb.Status, sb.Cause)
+				}
+				setCache(ctx, sb.Snapshot.Paths, m.point.Cache == reports.Warm)
+				return nil
+			},
+			func(ctx context.Context, i int) error { return m.timeTurn(ctx, p, ids[i], time.Time{}) },
+			func(ctx context.Context, i int) error {
+				_, err := held[i].VerifyMemory(ctx, p.Client.Exec(ids[i]))
+				return Expect("memory as it was written", err)
+			},
+		)
+	}
+	return round, m.patiently(ctx, func(ctx context.Context, i int) error {
+		sb, err := p.Client.Create(ctx, api.Create{})
+		if err != nil {
+			return err
+		}
+		ids[i] = sb.ID
+		held[i], err = challenge.Start(ctx, p.Client.Exec(sb.ID), challenge.Options{Seed: m.Seed(fmt.Sprint("tenant-", i)), Bytes: int64(m.point.Live)})
+		if err != nil {
+			return err
+		}
+		return StartWorkload(ctx, p.Client.Exec(sb.ID), m.Rig.Target.Workload)
+	})
+}
+
+func startFirstTurns(ctx context.Context, m *sampler) (func(context.Context) error, error) {
+	p, err := m.startPlane(ctx, 0)
+	ids := make([]providers.SandboxID, m.point.Concurrency)
+	return func(ctx context.Context) error {
+		return m.patiently(ctx,
+			func(ctx context.Context, i int) error {
+				sb, err := p.Client.Provision(ctx, api.Create{})
+				if err != nil {
+					return err
+				}
+				// The boot begins with the sandbox, a moment before its input can be accepted.
+				ids[i] = sb.ID
+				return m.timeTurn(ctx, p, sb.ID, sb.CreatedAt)
+			},
+			func(ctx context.Context, i int) error { return p.Client.Delete(ctx, ids[i]) },
+		)
+	}, err
+}
+
+// timeTurn runs an empty Turn, and times its start from since, or else from its acceptance.
+func (m *sampler) timeTurn(ctx context.Context, p *plane.Plane, id providers.SandboxID, since time.Time) error {
+	turn, err := p.Client.Run(ctx, id, api.Input{Argv: []string{"true"}})
+	if since.IsZero() {
+		since = turn.AcceptedAt
+	}
+	t := Timing{Took: turn.StartedAt.Sub(since)}
+	var handshake time.Duration
+	for _, e := range p.Interposer.Since(0) {
+		switch {
+		case e.Sandbox != id || e.Start.Before(since) || e.End.After(turn.StartedAt):
+		case e.Op == providers.OpRunCommand:
+			handshake += e.Duration()
+		default:
+			for _, step := range e.Steps {
+				t.Steps = append(t.Steps, reports.Step{Name: step.Name, MS: reports.MillisOf(step.Duration)})
+			}
+		}
+	}
+	t.Steps = append(t.Steps, reports.Step{Name: "wake", MS: reports.MillisOf(handshake)})
+	return m.note(ctx, m.watch.name, t, err)
+}
