@@ -223,14 +223,8 @@ func (c *contract) deadHelper(ctx context.Context, r *Result) error {
 	c.Generation = req.Generation
 	c.session.Rig.Interposer.Inject(interposer.Starts(op), interposer.KillHelperAfter(delay))
 	_, err = c.Client.Do(ctx, req)
-	for limit := time.Now().Add(c.Client.Timeout); errors.Is(err, providers.ErrUnconfirmed); {
-		if time.Now().After(limit) {
-			return Failf(fmt.Sprintf("the %s of a dead helper to be settled", op), "the admission was left open: %w", err)
-		}
-		if err := Sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
-		_, err = c.Client.Do(ctx, observing(req))
+	if errors.Is(err, providers.ErrUnconfirmed) {
+		_, err = c.observeSettled(ctx, req)
 	}
 	r.Detailf("killed %s into a %s, which ended as: %v", delay.Round(time.Millisecond), op, cmp.Or(providers.CodeOf(err), "running"))
 	switch {

@@ -103,6 +103,11 @@ func (c *contract) asleep(ctx context.Context) error {
 	if err := c.running(ctx); err != nil {
 		return err
 	}
+	if c.resumed.Op != "" { // A caller deletes the snapshot of a guest that is in use.
+		if err := c.Consume(ctx); err != nil {
+			return err
+		}
+	}
 	c.suspended = c.request(providers.OpSuspend)
 	reply, err := c.Client.Do(ctx, c.suspended)
 	if err != nil {

@@ -107,3 +107,17 @@ func (c *contract) workspaceReused(ctx context.Context, _ *Result) error {
 	_, err = c.mirrored(ctx, "the workspace of the sandbox's last allocation", mirror.Command(mirror.Options{Recall: true}, nil), want)
 	return err
 }
+
+func (c *contract) killSuspended(ctx context.Context, _ *Result) error {
+	if err := c.asleep(ctx); err != nil {
+		return err
+	}
+	c.killed, c.isSuspended = true, false
+	if err := c.Client.Kill(ctx, c.Attempt()); err != nil {
+		return Expect("kill to succeed", err)
+	}
+	if err := c.expectRefusal(ctx, "a resume after kill", c.request(providers.OpResume), providers.ErrAttemptClosed, providers.ErrCheckpointUnusable); err != nil {
+		return err
+	}
+	return c.ExpectNoCompute(ctx)
+}

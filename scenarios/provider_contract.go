@@ -75,6 +75,8 @@ var contractRules = []contractRule{
 		"Create formats the workspace again, or kill drops its newest layer.", (*contract).workspaceReused).needs(target.Workspace).from(Release),
 	contractCheck("dead-helper", "The attempt of a helper that died is settled by observing it, and the outcome is true.",
 		"Nothing takes over an open attempt, or its half-made compute is left behind.", (*contract).deadHelper).from(Release),
+	contractCheck("kill-suspended", "A sandbox that was killed while it was suspended never runs again.",
+		"Kill looks only for a compute, and leaves the snapshot to be restored.", (*contract).killSuspended).needs(target.Suspension).from(Release),
 }
 
 var providerContract = &Scenario{
