@@ -13,6 +13,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/postgres"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/race"
 )
 
 var (
@@ -108,7 +109,7 @@ func withoutSpareBoots(cells []matrixCell) []matrixCell {
 		switch {
 		case cell.operation.from == noSandbox:
 			creates = append(creates, cell)
-		case cell.operation.deletes:
+		case cell.operation.verb == race.Delete:
 			deletes = append(deletes, cell)
 		default:
 			ordered = append(ordered, cell)
@@ -170,12 +171,12 @@ func (m *matrix) discover(ctx context.Context, r *Result) ([]matrixCell, error) 
 		}
 		for _, cell := range crash.Cells(steps, m.opaque()) {
 			// The second kind of delete differs from the first only in its new steps, and just after them.
-			if op.deletes && known != nil {
+			if op.verb == race.Delete && known != nil {
 				cell.Repeats = slices.Contains(known, cell.Step) || !cell.Fault.KillsHelper()
 			}
 			cells = append(cells, matrixCell{cell, op})
 		}
-		if op.deletes {
+		if op.verb == race.Delete {
 			known = steps
 		}
 		r.Detail += fmt.Sprintf("%s: %d steps; ", op.name, len(steps))

@@ -3,10 +3,13 @@ package scenarios
 import (
 	"context"
 	"errors"
+	"path/filepath"
+	"strings"
 
 	"github.com/wakeproof/wakeproof/fixtures/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/crash"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/scenarios/race"
 )
 
 // crashStart is the state from which an operation starts.
@@ -22,9 +25,9 @@ const (
 
 // crashOperation is a block of the matrix's rows.
 type crashOperation struct {
-	name    string
-	from    crashStart
-	deletes bool
+	name string
+	from crashStart
+	verb race.Verb
 	// mustPass are steps without which the hooks cannot be working.
 	mustPass []string
 	// do asks for the operation once, and returns when the sandbox has come to rest.
@@ -35,24 +38,24 @@ type crashOperation struct {
 
 var crashOperations = []*crashOperation{
 	{
-		name: "create", from: noSandbox, do: (*matrix).create, judge: (*matrix).audit,
+		name: "create", verb: race.Create, from: noSandbox, do: (*matrix).create, judge: (*matrix).audit,
 		mustPass: []string{"commit:creating", "call:create", "helper:create:boot", "call:init"},
 	},
 	{
-		name: "suspend", from: readySandbox, do: (*matrix).suspend, judge: (*matrix).judgeSuspension,
+		name: "suspend", verb: race.Suspend, from: readySandbox, do: (*matrix).suspend, judge: (*matrix).judgeSuspension,
 		mustPass: []string{"call:park", "commit:suspending", "helper:suspend:capture", "helper:suspend:receipt", "commit:suspended"},
 	},
 	{
-		name: "resume", from: idleSandbox, judge: (*matrix).audit,
+		name: "resume", verb: race.Input, from: idleSandbox, judge: (*matrix).audit,
 		do:       func(m *matrix, ctx context.Context) error { return m.tenant.verifyRestored(ctx) },
 		mustPass: []string{"commit:restoring", "helper:resume:dispatch", "helper:resume:restore", "commit:consumed", "call:delete_snapshot"},
 	},
 	{
-		name: "delete", from: readySandbox, deletes: true, do: (*matrix).delete, judge: (*matrix).audit,
+		name: "delete", from: readySandbox, verb: race.Delete, do: (*matrix).delete, judge: (*matrix).audit,
 		mustPass: []string{"commit:deleting", "helper:kill:remove", "commit:deleted"},
 	},
 	{
-		name: "delete-suspended", from: suspendedSandbox, deletes: true, do: (*matrix).delete, judge: (*matrix).audit,
+		name: "delete-suspended", from: suspendedSandbox, verb: race.Delete, do: (*matrix).delete, judge: (*matrix).audit,
 		mustPass: []string{"helper:kill:delete-snapshot"},
 	},
 }
@@ -139,4 +142,21 @@ func (m *matrix) judgeSuspension(ctx context.Context, r *Result, fault crash.Fau
 	return inTurn(ctx, t.Resume, t.verifyRestored, t.audit)
 }
 
-func (m *matrix) saveSchedule(*Result, matrixCell) {}
+// saveSchedule puts a cell into the evidence as a schedule for `wakeproof race --replay`.
+func (m *matrix) saveSchedule(r *Result, cell matrixCell) {
+	point := race.Point{Step: cell.Step, After: cell.After}
+	if cell.Moment > 0 { // A schedule has no clock: the nearest point is the helper's end.
+		point = race.Point{Step: strings.Replace(cell.Step, "call:", "helper:", 1), After: true}
+	}
+	var first []race.Verb
+	if cell.operation.from == suspendedSandbox {
+		first = []race.Verb{race.Suspend}
+	}
+	dir, err := m.EvidenceDir(r)
+	if err == nil {
+		err = race.Crash(cell.operation.verb, point, race.Fault(cell.Fault), first...).Save(filepath.Join(dir, "schedule.json"))
+	}
+	if err != nil {
+		m.Notef("The schedule of %s could not be saved: %v", r.Name, err)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -67,6 +68,8 @@ func (f *serveFlags) check() error {
 		return errors.New("a deployment has exactly one provider: give --target once")
 	case f.maintenance != "" && f.maintenance != "on" && f.maintenance != "off":
 		return fmt.Errorf("--maintenance is on or off, not %q", f.maintenance)
+	case !regexp.MustCompile(`^[a-z0-9-]{0,64}$`).MatchString(f.installation):
+		return fmt.Errorf("--installation is at most 64 characters of a-z, 0-9 and '-', not %.80q", f.installation)
 	case p.IdleAfter < 0 || p.Capacity < 0:
 		return errors.New("--idle and --capacity cannot be negative")
 	case p.Retention <= 0 || p.StartupTimeout <= 0 || p.TurnTimeout <= 0:

@@ -14,8 +14,9 @@ const (
 )
 
 // Crash returns the schedule of one cell of the crash matrix: a fault at a point of create,
-// suspend, resume, stop or delete.
-func Crash(op Verb, point Point, fault Fault) Schedule {
+// suspend, resume, stop or delete, or of the input that wakes an idle sandbox. first is what the
+// user does to the sandbox before that.
+func Crash(op Verb, point Point, fault Fault, first ...Verb) Schedule {
 	s := Schedule{FormatVersion: FormatVersion, Real: true, Note: fmt.Sprintf("%s: %s %s", op, fault, point)}
 	var before []Verb
 	switch op {
@@ -25,11 +26,14 @@ func Crash(op Verb, point Point, fault Fault) Schedule {
 	default:
 		before = []Verb{Create, Input}
 	}
-	for _, verb := range before {
+	for _, verb := range append(before, first...) {
 		s.Moves = append(s.Moves, Move{Do: verb, Sandbox: "a"}, Move{Do: Settle})
 	}
+	if op == Input {
+		s.Moves = append(s.Moves, Move{Do: Wait, For: Duration(policy.IdleAfter)}, Move{Do: Settle})
+	}
 	// The request's own commit is a step too.
-	own := map[Verb]string{Create: "created", Suspend: "quiescing", Resume: "restoring", Stop: "releasing", Delete: "deleting"}
+	own := map[Verb]string{Create: "created", Input: "accepted", Suspend: "quiescing", Resume: "restoring", Stop: "releasing", Delete: "deleting"}
 	request, run := Move{Do: op, Sandbox: "a", Hold: point.Step == "commit:"+own[op]}, Move{Do: Run, Sandbox: "a", Actor: Worker, To: point}
 	if s.Moves = append(s.Moves, request); request.Hold {
 		run.Actor = Client
