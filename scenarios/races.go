@@ -32,7 +32,7 @@ var races = &Scenario{
 }
 
 func runRaces(ctx context.Context, s *Session) error {
-	server, err := postgres.Start(ctx, postgres.Options{Dir: filepath.Join(s.Rig.Run.Dir, "race-postgres")})
+	server, err := postgres.Start(ctx, postgres.Options{Source: s.Options.Database, Dir: filepath.Join(s.Rig.Run.Dir, "race-postgres")})
 	if err != nil {
 		return Undecided{err}
 	}

@@ -57,6 +57,7 @@ func init() {
 // schedule checks the flags, and returns the schedule to replay or, for exploring, one with only its plant.
 func (f *raceFlags) schedule(cmd *cobra.Command) (s race.Schedule, err error) {
 	changed := cmd.Flags().Changed
+	f.database = cmp.Or(f.database, postgres.SourceFromEnv())
 	switch {
 	case f.duration <= 0 || f.repeat < 1 || changed("schedules") && f.schedules < 1:
 		return s, errors.New("--duration, --schedules and --repeat must be positive")
@@ -196,8 +197,8 @@ func (f *raceFlags) rerun(ctx context.Context, server *postgres.Server, real *ra
 		return exitError{code: exitFail, cause: err}
 	case err != nil:
 		return inconclusive(err)
-	case len(shown.Skipped) > 0:
-		fmt.Println("Moves that did not apply:", strings.Trim(fmt.Sprintf("%q", shown.Skipped), "[]"))
+	case len(shown.Missed) > 0:
+		fmt.Println("Moves that did not apply, or did not come to their point:", strings.Trim(fmt.Sprintf("%q", shown.Missed), "[]"))
 	}
 	if real != nil {
 		return inconclusive(errors.New("not reproduced, which on a real backend is not a pass"))

@@ -91,6 +91,8 @@ func (w *worker) conclude(still func(store.Sandbox) bool, a store.Attempt, reply
 		case d.Phase == api.PhaseReleasing || d.Phase == api.PhaseDeleting:
 		case a.Op == providers.OpCreate:
 			d.createEnded(a, failure)
+		case a.Op == providers.OpSuspend && d.Stray != 0:
+			d.refreezeEnded(reply.Snapshot, failure, intact)
 		case a.Op == providers.OpSuspend:
 			d.suspendEnded(reply.Snapshot, failure, intact)
 		case a.Op == providers.OpResume:

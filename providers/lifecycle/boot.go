@@ -67,31 +67,35 @@ func (w *worker) initialize() error {
 	if err != nil {
 		return w.guestFailed(err)
 	}
-	name, argv := "init", w.sb.Configuration.Init
-	if w.sb.Initialized || len(argv) == 0 {
-		name, argv = "start", nil
-		if start := w.sb.Configuration.Start; len(start) > 0 {
-			argv = append([]string{"sh", "-c", launcher, "sh"}, start...)
+	config := w.sb.Configuration
+	if !w.sb.Initialized && len(config.Init) > 0 {
+		if ok, err := w.setUp("init", config.Init); !ok {
+			return err
+		}
+		if err := w.commit(w.samePhase(), func(d *draft) { d.Initialized, d.change.Name = true, "initialized" }); err != nil {
+			return err
 		}
 	}
-	var result providers.Result
-	if len(argv) > 0 {
-		result, err = w.execute(name, agent.TurnID(name), providers.Command{Argv: argv})
-	}
-	switch {
-	case errors.Is(err, agent.ErrOutcomeLost):
-		return w.commit(w.samePhase(), func(d *draft) { d.abandon(api.Errorf(api.CauseInitFailed, "the %s command: %v", name, err)) })
-	case err != nil:
-		return w.guestFailed(err)
-	case result.ExitCode != 0:
-		cause := api.Errorf(api.CauseInitFailed, "the %s command exited %d: %q", name, result.ExitCode, result.Stderr[max(0, len(result.Stderr)-1000):])
-		return w.commit(w.samePhase(), func(d *draft) { d.abandon(cause) })
-	case name == "init":
-		return w.commit(w.samePhase(), func(d *draft) {
-			if d.Initialized, d.change.Name = true, "initialized"; len(d.Configuration.Start) == 0 {
-				d.ready()
-			}
-		})
+	if len(config.Start) > 0 {
+		if ok, err := w.setUp("start", append([]string{"sh", "-c", launcher, "sh"}, config.Start...)); !ok {
+			return err
+		}
 	}
 	return w.becomeReady()
+}
+
+// setUp runs the init or start command. Unless that went well, it has dealt with the failure.
+func (w *worker) setUp(name string, argv []string) (ok bool, err error) {
+	var cause *api.Error
+	switch result, err := w.execute(name, agent.TurnID(name), providers.Command{Argv: argv}); {
+	case errors.Is(err, agent.ErrOutcomeLost):
+		cause = api.Errorf(api.CauseInitFailed, "the %s command: %v", name, err)
+	case err != nil:
+		return false, w.guestFailed(err)
+	case result.ExitCode != 0:
+		cause = api.Errorf(api.CauseInitFailed, "the %s command exited %d: %q", name, result.ExitCode, result.Stderr[max(0, len(result.Stderr)-1000):])
+	default:
+		return true, nil
+	}
+	return false, w.commit(w.samePhase(), func(d *draft) { d.abandon(cause) })
 }

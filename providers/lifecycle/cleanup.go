@@ -28,7 +28,7 @@ func (d *draft) choreEnded(a store.Attempt, failure error) {
 	switch {
 	case a.Op == providers.OpThaw: // The next call to the guest shows whether it helped.
 	case failure != nil:
-		if !d.retry(api.Errorf(api.CauseRefused, "%s: %v", a.Op, failure)) {
+		if !d.retry(api.Errorf(api.CauseChoreFailed, "%s: %v", a.Op, failure)) {
 			d.RetryAt = d.now.Add(renewEvery)
 		}
 	case a.Op == providers.OpRenew:

@@ -40,7 +40,7 @@ func (p *Plane) decide(sb store.Sandbox, now time.Time) (task, time.Time) {
 		return at(now, sb.RetainedUntil, (*worker).expire)
 	case api.PhaseRestoring:
 		if sb.Stray != 0 {
-			return at(now, sb.RetryAt, (*worker).killStray)
+			return at(now, sb.RetryAt, (*worker).removeStray)
 		}
 		return at(now, sb.RetryAt, (*worker).restore)
 	case api.PhaseWaking:

@@ -103,8 +103,25 @@ func (d *draft) giveUpTarget(cause *api.Error) {
 	d.enter(api.PhaseRestoring)
 }
 
-func (w *worker) killStray() error {
-	return w.begin(w.samePhase(), store.Attempt{Op: providers.OpKillCompute, Generation: w.sb.Stray}, nil)
+// removeStray kills it or, where the backend keeps the workload and no copy, freezes it again.
+func (w *worker) removeStray() error {
+	op := providers.OpKillCompute
+	if w.capabilities.Retention == providers.RetainMemory {
+		op = providers.OpSuspend
+	}
+	return w.begin(w.samePhase(), store.Attempt{Op: op, Generation: w.sb.Stray}, nil)
+}
+
+func (d *draft) refreezeEnded(receipt *providers.Snapshot, failure error, workspaceIntact bool) {
+	if failure == nil {
+		d.Consumed, d.Snapshot = append(slices.Clip(d.Consumed), *d.Snapshot), receipt
+		d.strayEnded(nil)
+		return
+	}
+	cause := api.Errorf(api.CauseComputeLost, "generation %d failed its handshake (%v), and could not be frozen again: %v", d.Stray, d.Cause, failure)
+	if !d.retry(cause) || errors.Is(failure, providers.ErrSourceLost) {
+		d.loseMemory(cause, workspaceIntact)
+	}
 }
 
 func (d *draft) strayEnded(failure error) {

@@ -74,7 +74,9 @@ func (w *worker) follow() error {
 func (w *worker) send(turn *store.Turn) error {
 	switch turn.Kind {
 	case api.KindUpload:
-		return w.ask("upload", func(ctx context.Context, c agent.Client) error { return c.Upload(ctx, turn.Path, turn.Data) })
+		return w.ask("upload", func(ctx context.Context, c agent.Client) error {
+			return c.UploadOnce(ctx, agent.TurnID(turn.ID), turn.Path, turn.Data)
+		})
 	case api.KindList:
 		return w.ask("list", func(ctx context.Context, c agent.Client) error {
 			entries, err := c.List(ctx, turn.Path)

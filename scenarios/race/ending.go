@@ -25,7 +25,9 @@ func (w *world) end() {
 		return
 	}
 	for _, sb := range w.sandboxes {
-		w.checkAttempt(sb)
+		if !w.attemptEnds(sb) {
+			return
+		}
 	}
 	// Those with an allocation go first, and make room for the others.
 	for _, allocated := range []bool{true, false} {
@@ -61,15 +63,15 @@ func (w *world) calm() bool {
 	return false
 }
 
-// checkAttempt is for a sandbox in Error: no failure may leave an admission open for good.
-func (w *world) checkAttempt(sb *sandbox) {
+// attemptEnds is for a sandbox in Error: no failure may leave an admission open for good.
+func (w *world) attemptEnds(sb *sandbox) bool {
 	a := sb.record.Attempt
 	if !sb.exists() || a == nil || sb.record.Phase != api.PhaseError {
-		return
+		return true
 	}
 	req, sent := w.lastRequest[a.ID]
 	if !sent {
-		return
+		return true
 	}
 	req.ObserveOnly, req.Deadline = true, w.now.Add(policy.Timeout)
 	var reply providers.Reply
@@ -78,7 +80,9 @@ func (w *world) checkAttempt(sb *sandbox) {
 	w.settle()
 	if err != nil || reply.Error != nil && errors.Is(reply.Error, providers.ErrUnconfirmed) {
 		w.rec.Record(sb.id, history.Stuck{What: fmt.Sprintf("%s %s of %s is left open for good", a.Op, a.ID, sb.id)})
+		return false
 	}
+	return true
 }
 
 func (w *world) useUp(sb *sandbox) bool {
@@ -107,7 +111,7 @@ func (w *world) useUp(sb *sandbox) bool {
 		if try == tries {
 			return stuck("cannot run an input")
 		}
-		if !do(verb) {
+		if !do(verb) || !w.attemptEnds(sb) {
 			return false
 		}
 	}

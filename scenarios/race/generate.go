@@ -36,11 +36,15 @@ type generator struct {
 	dice
 	w *world
 	Schedule
-	sandboxes []*sandbox
+	// A spare takes the place of a sandbox that was deleted.
+	sandboxes, spare []*sandbox
 	// Each schedule has its own few kinds of disturbance, so that one kind can strike often.
 	disturbances []Verb
 	// unrest is the chance of a disturbance at a step, in percent.
 	unrest int
+	hot    map[Point]bool
+	// neglect is the chance that a suspended sandbox is left to expire.
+	neglect int
 	// last is the move that ran an actor last.
 	last Move
 	// passed counts the points that it has come to since.
@@ -63,19 +67,19 @@ func (d dice) setup(plant string) Schedule {
 
 // play makes up the moves of a schedule as it runs them.
 func (d dice) play(w *world, s Schedule) Schedule {
-	g := &generator{dice: d, w: w, Schedule: s, unrest: pick(d, 1, 2, 4, 8)}
-	g.sandboxes = w.sandboxes[:max(pick(d, 1, 1, 1, 2, 3), s.Capacity+min(s.Capacity, 1))]
+	g := &generator{dice: d, w: w, Schedule: s, unrest: pick(d, 0, 1, 2, 5), neglect: pick(d, 10, 10, 50), hot: map[Point]bool{}}
+	n := max(pick(d, 1, 1, 1, 2, 3), s.Capacity+1)
+	g.sandboxes, g.spare = slices.Clone(w.sandboxes[:n]), w.sandboxes[n:]
 	for range 1 + d.below(5) {
 		g.disturbances = append(g.disturbances, pick(d, disturbances...))
 	}
-	for actions := 8 + d.below(20); actions > 0 && w.steps < maxSteps && w.ctx.Err() == nil && w.trouble == nil; {
+	for actions := 10 + d.below(30); actions > 0 && w.steps < maxSteps && w.ctx.Err() == nil && w.trouble == nil; {
 		var m Move
-		switch movable := g.movable(); {
-		case len(movable) == 0:
+		if movable := g.movable(); len(movable) == 0 {
 			m = g.stimulus()
-		case g.percent(g.unrest * g.exposure()):
-			m = g.disturbance()
-		default:
+		} else if strike, atCommit := g.strikes(); strike {
+			m = g.disturbance(atCommit)
+		} else {
 			g.step(movable)
 			continue
 		}
@@ -116,19 +120,22 @@ func (g *generator) step(movable []Move) {
 	g.passed[at]++
 }
 
-// exposure weighs the present point: a decision is most at risk just before it is committed.
-func (g *generator) exposure() int {
-	if len(g.Moves) == 0 {
-		return 1
+// strikes decides whether to disturb at the present point. Each schedule has its own few hot points,
+// so that a point which is seldom reached is still often struck. A decision is most at risk just
+// before it is committed.
+func (g *generator) strikes() (strike, atCommit bool) {
+	var at Point
+	if len(g.Moves) > 0 {
+		at = g.Moves[len(g.Moves)-1].To
 	}
-	switch at := g.Moves[len(g.Moves)-1].To; {
-	case g.sandbox().record.Generation == 0:
-		return g.below(2) // Every schedule boots; few get far.
-	case !at.After && strings.HasPrefix(at.Step, "commit:"):
-		return 4
-	default:
-		return 1
+	atCommit = !at.After && strings.HasPrefix(at.Step, "commit:")
+	if _, known := g.hot[at]; !known {
+		g.hot[at] = at.Step != "" && (g.percent(2) || atCommit && g.percent(20))
 	}
+	if g.sandbox().record.Generation == 0 && g.percent(70) { // Every schedule boots; few get far.
+		return false, false
+	}
+	return g.percent(g.unrest) || g.hot[at] && g.percent(50), atCommit
 }
 
 // sandbox is the one that moved last.
@@ -136,27 +143,30 @@ func (g *generator) sandbox() *sandbox {
 	return g.w.sandbox(providers.SandboxID(cmp.Or(g.last.Sandbox, sandboxNames[0])))
 }
 
-func (g *generator) disturbance() Move {
+func (g *generator) disturbance(atCommit bool) Move {
 	sb := g.sandbox()
 	if g.percent(15) {
 		sb = pick(g.dice, g.sandboxes...)
+	}
+	if atCommit && g.percent(50) { // What a commit races with is another commit.
+		return g.move(pick(g.dice, Input, Input, Input, Upload, Suspend, Resume, Stop, Start, Delete, Delete), sb)
 	}
 	return g.move(pick(g.dice, g.disturbances...), sb)
 }
 
 // stimulus is for when nothing can move: mostly what takes a sandbox further through its life.
 func (g *generator) stimulus() Move {
-	sb := pick(g.dice, g.sandboxes...)
-	if sb.deleted && len(g.sandboxes) < len(g.w.sandboxes) {
-		g.sandboxes = g.w.sandboxes[:len(g.sandboxes)+1]
-		sb = g.sandboxes[len(g.sandboxes)-1]
+	i := g.below(len(g.sandboxes))
+	if g.sandboxes[i].deleted && len(g.spare) > 0 {
+		g.sandboxes[i], g.spare = g.spare[0], g.spare[1:]
 	}
+	sb := g.sandboxes[i]
 	next, _ := g.w.untilNext()
 	switch record := sb.record; {
-	case !sb.exists() && g.percent(80):
-		return g.move(Create, sb)
+	case !sb.exists() && g.w.maintenance:
+		return g.move(pick(g.dice, MaintenanceOff, MaintenanceOff, MaintenanceOff, Create, Switch), sb)
 	case !sb.exists():
-		return g.move(pick(g.dice, MaintenanceOff, MaintenanceOn, Switch), sb)
+		return g.move(Create, sb)
 	case g.percent(20):
 		return g.move(pick(g.dice, g.disturbances...), sb)
 	case !record.Phase.Status().Settled() || record.Pending() > 0:
@@ -167,7 +177,7 @@ func (g *generator) stimulus() Move {
 		return Move{Do: Wait, For: Duration(policy.IdleAfter)}
 	case record.Phase == api.PhaseRunning:
 		return g.move(pick(g.dice, Input, Upload, Suspend, Suspend), sb)
-	case record.Phase == api.PhaseSuspended && g.percent(20):
+	case record.Phase == api.PhaseSuspended && g.percent(g.neglect):
 		return Move{Do: Wait, For: Duration(policy.Retention)}
 	case record.Explicit:
 		return g.move(Resume, sb)

@@ -51,8 +51,8 @@ type Result struct {
 	History  history.History
 	// Violation is the earliest, or nil.
 	Violation *history.Violation
-	// Skipped lists the actions and faults that did not apply.
-	Skipped  []Move
+	// Missed lists the moves that did not apply, or did not come to their point.
+	Missed   []Move
 	Steps    int
 	Coverage Coverage
 	// early says that the violation came before the ending.
@@ -68,16 +68,16 @@ func (m *Model) Replay(ctx context.Context, s Schedule) (Result, error) {
 }
 
 func (m *Model) replay(ctx context.Context, s Schedule, ending bool) (Result, error) {
-	var skipped []Move
+	var missed []Move
 	result, err := m.run(ctx, s, ending, func(w *world) Schedule {
 		for _, move := range s.Moves {
-			if ctx.Err() == nil && w.trouble == nil && !w.apply(move) && move.Do != Run {
-				skipped = append(skipped, move)
+			if ctx.Err() == nil && w.trouble == nil && !w.apply(move) {
+				missed = append(missed, move)
 			}
 		}
 		return s
 	})
-	result.Skipped = skipped
+	result.Missed = missed
 	return result, err
 }
 

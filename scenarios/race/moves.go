@@ -2,6 +2,7 @@ package race
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
@@ -11,7 +12,7 @@ import (
 // maxSteps bounds one move, so that a livelock is a finding and not a hang.
 const maxSteps = 20_000
 
-// apply makes one move, and reports whether it applied.
+// apply makes one move, and reports whether it applied and came to its point.
 func (w *world) apply(m Move) bool {
 	w.note("", "%s%s", movePrefix, m)
 	applied := w.do(m)
@@ -71,11 +72,15 @@ func (w *world) do(m Move) bool {
 }
 
 func (w *world) run(m Move) bool {
+	// A real helper has no inner points: it is stopped at its start, where a kill falls at a seeded moment.
+	if _, simulated := w.host.(*simulation); !simulated && strings.Count(m.To.Step, ":") == 2 {
+		m.To, m.Skip = Point{Step: m.To.Step[:strings.LastIndex(m.To.Step, ":")]}, 0
+	}
 	skip := m.Skip
-	for n := range maxSteps {
+	for range maxSteps {
 		t := w.mover(w.find(m.Actor, m.Sandbox, m.Nth))
 		if t == nil {
-			return n > 0
+			return m.To.Step == ""
 		}
 		if at := w.move(t); at == m.To {
 			if skip--; skip < 0 {

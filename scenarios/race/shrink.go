@@ -93,11 +93,6 @@ var simpler = []func(*Move){
 			m.Do = Restart
 		}
 	},
-	func(m *Move) {
-		if m.Do == Wait && time.Duration(m.For) == policy.IdleAfter {
-			*m = Move{Do: Suspend, Sandbox: sandboxNames[0]}
-		}
-	},
 }
 
 func (s *shrinker) simplify() (progress bool) {

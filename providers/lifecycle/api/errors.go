@@ -41,7 +41,8 @@ const (
 	CauseRecoveryFailed     Code = "recovery_failed"
 	CauseOutcomeUnknown     Code = "outcome_unknown"
 	CauseTurnTimeout        Code = "turn_timeout"
-	CauseRefused            Code = "refused" // by the agent
+	CauseRefused            Code = "refused"      // by the agent
+	CauseChoreFailed        Code = "chore_failed" // a renewal, or the deletion of a consumed snapshot
 	CauseExpired            Code = "retention_expired"
 	CauseCapacity           Code = "capacity"
 	CauseStopped            Code = "stopped"
