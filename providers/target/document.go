@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Limits of a target file. Aliases count as what they stand for.
@@ -22,6 +25,10 @@ func document(data []byte) (*yaml.Node, error) {
 	if len(data) > maxBytes {
 		return nil, fmt.Errorf("a target is limited to %d KiB", maxBytes>>10)
 	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
@@ -29,7 +36,13 @@ func document(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, errors.New("the target is empty; the least that it needs is a line such as `provider: qemu`")
 		case errors.Is(err, io.EOF):
-			return root, new(extent).add(root, 1)
+			if err := new(extent).add(root, 1); err != nil {
+				return nil, err
+			}
+			return root, refuseTags(root, lines(data))
+		case err != nil && strings.Contains(err.Error(), "unknown anchor"):
+			// The library's message quotes the name, which may be a password.
+			return nil, errors.New("YAML reads a leading * as an alias, and this one has no anchor; quote the value")
 		case err != nil:
 			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
 		case isNull(doc.Content[0]):
@@ -56,6 +69,36 @@ func (e *extent) add(n *yaml.Node, depth int) error {
 	}
 	for _, child := range n.Content {
 		if err := e.add(child, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lineBreak is what the YAML library counts lines by.
+var lineBreak = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]")
+
+func lines(data []byte) [][]rune {
+	var lines [][]rune
+	for _, line := range lineBreak.Split(strings.TrimPrefix(string(data), "\ufeff"), -1) {
+		lines = append(lines, []rune(line))
+	}
+	return lines
+}
+
+// refuseTags keeps `verify: ! pidof app` from meaning its opposite. YAML takes the ! for a tag, and
+// the library drops a bare one without a trace, so the text itself has to be looked at.
+func refuseTags(n *yaml.Node, lines [][]rune) error {
+	if n.Kind == yaml.ScalarNode && n.Line <= len(lines) {
+		line := lines[n.Line-1]
+		rest := line[min(n.Column-1, len(line)):]
+		start := strings.TrimLeft(strings.TrimPrefix(string(rest[:min(len(rest), len(n.Anchor)+80)]), "&"+n.Anchor), " \t")
+		if strings.HasPrefix(start, "!") && !strings.HasPrefix(start, "!!str ") {
+			return fmt.Errorf("line %d: YAML reads a leading ! as a tag and drops it; quote the value", n.Line)
+		}
+	}
+	for _, child := range n.Content {
+		if err := refuseTags(child, lines); err != nil {
 			return err
 		}
 	}

@@ -18,9 +18,6 @@ func (v value) text() (string, error) {
 	switch {
 	case v.node.Kind != yaml.ScalarNode:
 		return "", v.errorf("expected one value, not a list or a map; quote text that starts with [ or {")
-	case !strings.HasPrefix(v.node.ShortTag(), "!!"):
-		// YAML would drop the `!` of `! grep …` or `!cmd`, and so invert a check.
-		return "", v.errorf("YAML reads a leading ! as a tag; quote the value")
 	case strings.ContainsRune(v.node.Value, 0):
 		return "", v.errorf("the value holds a NUL character")
 	case isNull(v.node):
