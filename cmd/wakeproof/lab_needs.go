@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeproof/wakeproof/fixtures/lab"
+	"github.com/wakeproof/wakeproof/fixtures/postgres"
 	"github.com/wakeproof/wakeproof/fixtures/rig"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -58,6 +60,9 @@ func (j *labJob) parse(args []string) (inner *cobra.Command, err error) {
 	if inner.Flags().Changed("keep") {
 		return nil, errors.New("--keep cannot be used in the lab, whose sandboxes end with it")
 	}
+	if database := flagValue(inner, "database"); database != "" && !strings.EqualFold(database, postgres.Private) {
+		return nil, errors.New("the lab has no network, so its --database can only be private")
+	}
 	j.command.Argv, j.command.Live = append([]string{j.options.Wakeproof}, args...), reports.FileName
 	if inner.Flags().Lookup("out") != nil {
 		j.command.Out = cmp.Or(flagValue(inner, "out"), "wakeproof-out")
@@ -79,26 +84,31 @@ func (j *labJob) resolve(ctx context.Context, inner *cobra.Command) error {
 		}
 	}
 	for _, flag := range []string{"target", "baseline", "candidate"} {
-		name := flagValue(inner, flag)
-		if name == "" {
-			continue
-		}
-		loaded, err := target.Load(name, slices.Concat(flagValues(inner, "set"), flagValues(inner, "set-"+flag)))
-		if err != nil {
-			return err
-		}
-		resolved, err := rig.Resolve(ctx, loaded)
-		if err != nil {
-			return err
-		}
-		if err := j.options.AddTarget(ctx, resolved); err != nil {
-			return err
+		for _, name := range flagValues(inner, flag) {
+			if err := j.addTarget(ctx, name, slices.Concat(flagValues(inner, "set"), flagValues(inner, "set-"+flag))); err != nil {
+				return err
+			}
 		}
 	}
 	if err := j.options.AddPostgreSQL(ctx, filepath.Join(j.options.Dir, "postgres")); err != nil {
 		return exitError{code: exitInconclusive, cause: err}
 	}
 	return nil
+}
+
+func (j *labJob) addTarget(ctx context.Context, name string, sets []string) error {
+	if name == "" {
+		return nil
+	}
+	loaded, err := target.Load(name, sets)
+	if err != nil {
+		return err
+	}
+	resolved, err := rig.Resolve(ctx, loaded)
+	if err != nil {
+		return err
+	}
+	return j.options.AddTarget(ctx, resolved)
 }
 
 // claimLabOutput does here what the command will do to its folder there: it finds out now that it

@@ -26,7 +26,9 @@ func TestLabRunsAProgramWithWhatItNeeds(t *testing.T) {
 		test -c /dev/kvm && cat "$1" && make --version >&2
 		mkdir "$2/deep" && seq 300000 >"$2/deep/numbers"
 		exit 7`)
-	got := testkit.Run(t, 7, "lab", "--include", included, "--exec", "--out", out, "--", script, included, out)
+	cwd, _ := os.Getwd()
+	relative, _ := filepath.Rel(cwd, out)
+	got := testkit.Run(t, 7, "lab", "--include", included, "--exec", "--out", relative, "--", script, included, relative)
 	if got.Stdout != "included\n" || !strings.Contains(got.Stderr, "GNU Make") {
 		t.Errorf("got %+v", got)
 	}
