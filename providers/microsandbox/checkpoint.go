@@ -39,7 +39,7 @@ func (b *Backend) Capture(ctx context.Context, source helper.Ref, id providers.S
 		return providers.Snapshot{}, err
 	}
 	seal, err := found.id()
-	return providers.Snapshot{Paths: []string{dir}, Seal: seal}, err
+	return providers.Snapshot{Paths: found.paths(), Seal: seal}, err
 }
 
 // Verify implements helper.Checkpointer.

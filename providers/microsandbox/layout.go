@@ -37,6 +37,11 @@ func findMember(dir string) (member, error) {
 	return "", fmt.Errorf("%w: %s holds none", errNotTheSnapshot, dir)
 }
 
+// paths are the snapshot and its group's record. All else in the directory is empty lock files.
+func (m member) paths() []string {
+	return []string{string(m), filepath.Join(filepath.Dir(string(m)), "group.json")}
+}
+
 func (m member) id() (string, error) {
 	var descriptor struct {
 		ID string `json:"snapshot_id"`
