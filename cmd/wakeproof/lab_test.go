@@ -26,9 +26,7 @@ func TestLabRunsAProgramWithWhatItNeeds(t *testing.T) {
 		test -c /dev/kvm && cat "$1" && make --version >&2
 		mkdir "$2/deep" && seq 300000 >"$2/deep/numbers"
 		exit 7`)
-	cwd, _ := os.Getwd()
-	relative, _ := filepath.Rel(cwd, out)
-	got := testkit.Run(t, 7, "lab", "--include", included, "--exec", "--out", relative, "--", script, included, relative)
+	got := testkit.Run(t, 7, "lab", "--include", included, "--exec", "--out", out, "--", script, included, out)
 	if got.Stdout != "included\n" || !strings.Contains(got.Stderr, "GNU Make") {
 		t.Errorf("got %+v", got)
 	}
@@ -80,8 +78,8 @@ func startLabRun(t *testing.T, out string) labRun {
 	run := labRun{out: out, workDir: t.TempDir()}
 	run.marker = "LAB_TEST=" + run.workDir
 	run.Cmd = exec.CommandContext(t.Context(), testkit.Binary(t, "wakeproof"), "lab", "--", "qualify", "--target", "qemu",
-		"--scenario", "snapshot-cycles", "--cycles", "100000", "--out", run.out, "--work-dir", run.workDir)
-	run.Env, run.Stderr = append(os.Environ(), run.marker), t.Output()
+		"--scenario", "snapshot-cycles", "--cycles", "100000", "--out", filepath.Base(out), "--work-dir", run.workDir)
+	run.Dir, run.Env, run.Stderr = filepath.Dir(out), append(os.Environ(), run.marker), t.Output()
 	run.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := run.Start(); err != nil {
 		t.Fatal(err)
