@@ -51,10 +51,14 @@ func (r *Runner) checkHost(dir string) error {
 	r.Report.Environment.Host = reports.Host{
 		Name: host.Name, Kernel: host.Kernel, CPU: host.CPU, CPUs: host.CPUs, MemoryBytes: uint64(host.Memory), FileSystem: host.FileSystem,
 	}
+	return cmp.Or(checkWorkDir(dir, host), roomFor(host, r.Options.Target.Memory, 2))
+}
+
+func checkWorkDir(dir string, host audit.Host) error {
 	if audit.InMemory(dir) {
 		return fmt.Errorf("the work directory is on %s, where a snapshot frees no memory; choose a disk with --work-dir", host.FileSystem)
 	}
-	return roomFor(host, r.Options.Target.Memory, 2)
+	return nil
 }
 
 // roomFor says whether the host can hold that many guests, each with a snapshot, a damaged copy and a spare.
