@@ -176,16 +176,16 @@ func TestAWaiverAppliesUntilItExpiresAndRepeatsCountFailures(t *testing.T) {
 	waiver := func(check, expires string) string {
 		return testkit.WriteFile(t, "t.yaml", "provider: qemu\nwaivers:\n  - {check: "+check+", reason: known limit, expires: "+expires+"}\n")
 	}
-	// The first create of each run fails, and a later one that passes must not hide it.
+	// The first kill of each run fails, and a later one that passes must not hide it.
 	flaky := func() string {
-		return wrappedHelper(t, `case $request in *'"op":"create"'*) mkdir "$0.once" && exit 1;; esac`)
+		return wrappedHelper(t, `case $request in *'"op":"kill"'*) mkdir "$0.once" && exit 1;; esac`)
 	}
-	args := []string{"--check", "ram-challenge/create", "--repeat", "2", "--set"}
-	waived := qualifyBackend(t, 0, waiver("ram-challenge/create", "2999-01-01"), append(args, flaky())...)
-	if got := waived.checks["ram-challenge/create"]; got.Verdict != reports.Fail || *got.Repeats != (reports.Repeats{Runs: 2, Failed: 1}) || !strings.Contains(waived.stdout, "known limit") {
+	args := []string{"--scenario", "ram-challenge", "--repeat", "2", "--set"}
+	waived := qualifyBackend(t, 0, waiver("ram-challenge/nothing-left", "2999-01-01"), append(args, flaky())...)
+	if got := waived.checks["ram-challenge/nothing-left"]; got.Verdict != reports.Fail || *got.Repeats != (reports.Repeats{Runs: 2, Failed: 1}) || !strings.Contains(waived.stdout, "known limit") {
 		t.Errorf("%+v\n%s", got, waived.stdout)
 	}
-	qualifyBackend(t, exitFail, waiver("ram-challenge/create", "2020-01-01"), "--check", "ram-challenge/create", "--set", flaky())
+	qualifyBackend(t, exitFail, waiver("ram-challenge/nothing-left", "2020-01-01"), "--scenario", "ram-challenge", "--set", flaky())
 	testkit.Run(t, exitUsage, "qualify", "--target", waiver("ram-challenge/typo", "2999-01-01"), "--out", t.TempDir())
 }
 
