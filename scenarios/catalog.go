@@ -23,7 +23,9 @@ func All() []*Scenario {
 
 		idleSuspension, explicitSuspension, unusableCheckpoint, providerSwitch, v8Counter, crashMatrix,
 
-		// guest-state, capture-faults
+		guestState,
+
+		captureFaults,
 
 		scale,
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -32,6 +33,14 @@ func OnStart(ctx context.Context, started func(pid int)) context.Context {
 	return context.WithValue(ctx, startedKey{}, started)
 }
 
+type viaKey struct{}
+
+// Via returns a context under which Process starts the helper through a command, such as nsenter,
+// that replaces itself with its last arguments.
+func Via(ctx context.Context, command []string) context.Context {
+	return context.WithValue(ctx, viaKey{}, command)
+}
+
 // Call implements providers.Caller.
 func (p Process) Call(ctx context.Context, req providers.Request) (providers.Reply, error) {
 	request, err := json.Marshal(req)
@@ -43,7 +52,9 @@ func (p Process) Call(ctx context.Context, req providers.Request) (providers.Rep
 	}
 	stdout := &replyBuffer{}
 	stderr := &providers.Capped{Limit: 2 << 10}
-	cmd := exec.Command(p.Path, p.Args...)
+	via, _ := ctx.Value(viaKey{}).([]string)
+	argv := slices.Concat(via, []string{p.Path}, p.Args)
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), p.Env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(request), stdout, stderr
 	// Its own session keeps the terminal's Ctrl-C from cutting an attempt short.

@@ -78,7 +78,7 @@ func (t *Target) readExpect(v value) error {
 		}
 		for word := range strings.SplitSeq(list, ",") {
 			item.node = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: word}
-			c, err := oneOf(Suspension, Clones, Workspace, FormatVersion, none)(item)
+			c, err := oneOf(Suspension, Clones, Workspace, FormatVersion, Clock, Entropy, none)(item)
 			if err != nil {
 				return err
 			}

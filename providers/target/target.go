@@ -106,6 +106,10 @@ const (
 	Clones        Capability = "clones"
 	Workspace     Capability = "workspace"
 	FormatVersion Capability = "format-version"
+	// Clock and Entropy say that the runtime itself sets the guest's clock and reseeds its kernel at
+	// a restore. No helper declares them: guest-state measures them.
+	Clock   Capability = "clock"
+	Entropy Capability = "entropy"
 )
 
 // In reports whether a helper declared the capability.
@@ -119,6 +123,8 @@ func (c Capability) In(declared providers.Capabilities) bool {
 		return declared.Workspace != providers.WorkspaceNone
 	case FormatVersion:
 		return declared.FormatVersion != nil
+	case Clock, Entropy:
+		return true
 	default:
 		return false
 	}

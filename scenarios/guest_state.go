@@ -1,0 +1,100 @@
+package scenarios
+
+import (
+	"context"
+	"slices"
+
+	"github.com/wakeproof/wakeproof/fixtures/probes"
+	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
+)
+
+func stateCheck(name probes.Name, proves, hint string, sources ...string) *Check {
+	return &Check{Name: string(name), Judges: reports.JudgedRuntime, Long: true, Proves: proves, Hint: hint, Sources: sources}
+}
+
+// Each of these checks is named after its probe. Those of one group share a guest; the groups are
+// apart so that a runtime which cannot capture one kind of state still gets a verdict on the rest.
+var (
+	cpuChecks = []*Check{
+		stateCheck(probes.Registers,
+			"Vector registers and floating-point control words keep their values on every vCPU, and threads go on switching.",
+			"Part of the XSAVE state, such as the upper halves of YMM, or an MSR that describes it, is not saved.",
+			"https://github.com/gem5/gem5/issues/958", "https://github.com/firecracker-microvm/firecracker/pull/5972"),
+		stateCheck(probes.KernelLog,
+			"The kernel of a busy guest logs no error, oops, lockup or stall after a long suspension.",
+			"The guest was not told that it had been stopped, or CPU or device state came back inconsistent.",
+			"https://github.com/buildbuddy-io/buildbuddy/pull/10482", "https://github.com/firecracker-microvm/firecracker/pull/5972"),
+	}
+	ipcChecks = []*Check{
+		stateCheck(probes.Pipes,
+			"A pipe keeps its unread data, and a reader that was blocked at the capture still wakes.",
+			"Kernel buffers or wait queues are not part of the snapshot.",
+			"https://github.com/cloud-hypervisor/cloud-hypervisor/issues/7759"),
+		stateCheck(probes.Sockets,
+			"Unix and loopback TCP sockets stay connected and keep their unread data.",
+			"The runtime resets connections at a restore, or drops their queues.",
+			"https://github.com/cloud-hypervisor/cloud-hypervisor/issues/7759"),
+		stateCheck(probes.EpollServer,
+			"An epoll server with requests in flight goes on answering, on old connections and new ones.",
+			"A readiness notification that arrived during the capture was lost.",
+			"https://github.com/google/gvisor/pull/14147", "https://github.com/firecracker-microvm/firecracker/issues/5969"),
+		stateCheck(probes.SharedMemory,
+			"Memory that two processes map keeps its content and stays shared, in /dev/shm and on every other mount.",
+			"A tmpfs of the host is left out of the snapshot, or a shared mapping comes back as private copies.",
+			"https://github.com/podman-container-tools/podman/pull/12665"),
+	}
+	fileChecks = []*Check{
+		stateCheck(probes.FileHandles,
+			"Open files and directories on every writable mount keep their offsets, and can be read and written past the cache.",
+			"The host's side of a shared folder forgot its handles, or files are reopened without their offsets.",
+			"https://github.com/cloud-hypervisor/cloud-hypervisor/pull/7104"),
+		stateCheck(probes.FileLocks,
+			"flock and POSIX locks still exclude other processes.",
+			"Locks are held by a host process that the suspension ended.",
+			"https://github.com/cloud-hypervisor/cloud-hypervisor/pull/7104"),
+		stateCheck(probes.SyncedWrites,
+			"Files that were synced just before each suspension are on the device afterwards.",
+			"The disk was copied before the guest stopped, or a later cycle starts from an earlier disk.",
+			"https://github.com/e2b-dev/E2B/issues/884"),
+		stateCheck(probes.UnsyncedWrites,
+			"Files that were only in the guest's page cache at each suspension reach the device afterwards.",
+			"The snapshot holds the disk, but not the dirty pages that were bound for it.",
+			"https://github.com/opensandbox-group/OpenSandbox/issues/1355"),
+		stateCheck(probes.InFlightWrites,
+			"Direct I/O that is in flight at the capture completes, and every acknowledged block reads back.",
+			"The block device was not drained before its state was saved.",
+			"https://github.com/firecracker-microvm/firecracker/issues/5554"),
+	}
+	unlinkedChecks = []*Check{
+		stateCheck(probes.UnlinkedFile,
+			"A removed file that is still open keeps its content and offset, apart from a new file at its path.",
+			"The runtime reopens files by their paths, and so cannot capture or restore one that has none.",
+			"https://github.com/google/gvisor/issues/11425"),
+	}
+)
+
+var guestState = &Scenario{
+	Name: "guest-state", From: Release, Needs: []target.Capability{target.Suspension},
+	Summary: "Registers, timers, clocks, descriptors, I/O in flight and randomness survive",
+	Checks: slices.Concat(cpuChecks, ipcChecks, fileChecks, unlinkedChecks,
+		[]*Check{idleTimers, wallClock, monotonicClock, freshRandomness, clonesIsolated}),
+	Run: func(ctx context.Context, s *Session) error {
+		cycles := s.sized(3, 10, 200)
+		s.checkProbes(ctx, cpuChecks, s.sized(3, 5, 50), s.Options.Profile.LongSuspension)
+		s.checkProbes(ctx, ipcChecks, cycles, 0)
+		s.checkProbes(ctx, fileChecks, cycles, 0)
+		s.checkProbes(ctx, unlinkedChecks, s.sized(2, 2, 10), 0)
+		_ = s.Check(ctx, idleTimers, s.checkIdleTimers)
+		s.checkClocks(ctx)
+		_ = s.Check(ctx, freshRandomness, s.onSnapshots(s.checkRandomness))
+		_ = s.Check(ctx, clonesIsolated, s.checkCloneDisks)
+		return nil
+	},
+}
+
+// sized picks a number of cycles by profile. --cycles can lower it.
+func (s *Session) sized(quick, release, nightly int) int {
+	p := s.Options.Profile
+	return min(map[ProfileName]int{Quick: quick, Release: release, Nightly: nightly}[p.Name], p.Cycles)
+}

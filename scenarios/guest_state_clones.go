@@ -1,0 +1,116 @@
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/wakeproof/wakeproof/fixtures/probes"
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
+)
+
+var (
+	freshRandomness = stateCheck("randomness",
+		"Two restores of one snapshot share no random values after the agent's wake; with `expect: entropy`, none from the first draw.",
+		"The guest has no VM generation ID device, and nothing else can reseed its kernel.",
+		"https://github.com/agent-substrate/substrate/pull/1524")
+	clonesIsolated = &Check{
+		Name: "clone-disks", Judges: reports.JudgedRuntime, Needs: []target.Capability{target.Clones},
+		Proves:  "Two live restores of one snapshot see none of each other's writes, and leave the snapshot as it was.",
+		Hint:    "The path of a writable disk is fixed in the saved state, so every restore opens the same file.",
+		Sources: []string{"https://github.com/deeplethe/forkd/issues/317"},
+	}
+)
+
+// checkRandomness restores one snapshot twice in turn, which every runtime with snapshots allows.
+func (s *Session) checkRandomness(ctx context.Context, r *Result) error {
+	p, err := s.startProbe(ctx, probes.Random)
+	if err != nil {
+		return err
+	}
+	if _, err := p.Suspend(ctx); err != nil {
+		return err
+	}
+	var unaided, woken [2]probes.Reading
+	for i := range 2 {
+		if err := p.restore(ctx, p.Attempt()); err != nil {
+			return err
+		}
+		if unaided[i], err = p.read(ctx, p.Exec, probes.Random); err != nil {
+			return err
+		}
+		if _, err := p.wake(ctx); err != nil {
+			return err
+		}
+		if woken[i], err = p.read(ctx, p.Exec, probes.Random); err != nil {
+			return err
+		}
+		if err := inTurn(ctx, p.Verify, p.Discard); err != nil {
+			return err
+		}
+	}
+	// One may be further along the same sequence than the other, so each is held against all of the other's.
+	repeats := func(count int) error {
+		if count == 0 {
+			return nil
+		}
+		return fmt.Errorf("two restores of one snapshot drew %d of the same random values", count)
+	}
+	alone := unaided[0].Draws.Repeats(unaided[1].Draws)
+	after := woken[0].Draws.Fresh().Repeats(unaided[1].Draws, woken[1].Draws) + woken[1].Draws.Fresh().Repeats(unaided[0].Draws, woken[0].Draws)
+	r.Measure("repeated unaided", float64(alone), "")
+	r.Measure("repeated after the wake", float64(after), "")
+	if alone > 0 && s.Rig.Target.Expects(target.Entropy) {
+		return Expect("the runtime to reseed the guest before it runs", repeats(alone))
+	}
+	if after > 0 {
+		return Expect("fresh randomness after the agent's wake", repeats(after))
+	}
+	r.Detail = s.unaided(repeats(alone), "no value repeats", "no value repeats", target.Entropy)
+	return p.Close(ctx)
+}
+
+func (s *Session) checkCloneDisks(ctx context.Context, r *Result) error {
+	p, opts, err := s.bootForProbes(ctx)
+	if err != nil {
+		return err
+	}
+	if s.Rig.Description.Capabilities.Workspace == providers.WorkspaceDirectory { // shared by design
+		opts.Mounts = slices.DeleteFunc(opts.Mounts, func(mount string) bool { return mount == providers.GuestWorkspace })
+	}
+	if err := cmp.Or(p.start(ctx, opts, probes.DiskOwner), p.usable(probes.DiskOwner)); err != nil {
+		return err
+	}
+	if _, err := p.Suspend(ctx); err != nil {
+		return err
+	}
+	before, err := digestSnapshot(ctx, p.Sandbox)
+	if err != nil {
+		return err
+	}
+	var clones []providers.Exec
+	for range 2 {
+		attempt := p.Attempt()
+		attempt.Clone = true
+		if err := p.restore(ctx, attempt); err != nil {
+			return err
+		}
+		clones = append(clones, p.Client.Exec(p.Allocation, p.Generation))
+	}
+	for _, clone := range slices.Repeat(clones, 2) {
+		reading, err := p.Read(ctx, clone, probes.DiskOwner)
+		if fault := reading[probes.DiskOwner].Fault; fault != "" {
+			return Failf("each restore to have disks of its own", "the restores share a disk: %s", fault)
+		} else if err != nil {
+			return Expect("both restores to answer", err)
+		}
+		r.Detail = reading[probes.DiskOwner].Observed
+	}
+	if err := expectUnchanged(ctx, p.Sandbox, before); err != nil {
+		return err
+	}
+	return p.finish(ctx)
+}
