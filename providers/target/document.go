@@ -44,7 +44,7 @@ func document(data []byte) (*yaml.Node, error) {
 			// The library's message quotes the name, which may be a password.
 			return nil, errors.New("YAML reads a leading * as an alias, and this one has no anchor; quote the value")
 		case err != nil:
-			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(data))
 		case isNull(doc.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document starts here; a file holds one target", doc.Line)
@@ -52,6 +52,21 @@ func document(data []byte) (*yaml.Node, error) {
 			root = doc.Content[0]
 		}
 	}
+}
+
+// likelyCause names what editors and pasting leave in a file, of which the library's messages say nothing.
+func likelyCause(data []byte) string {
+	for i, runes := range lines(data) {
+		switch line := string(runes); {
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf(" (line %d is indented with a tab; use spaces)", i+1)
+		case strings.ContainsRune(line, '\u00a0'):
+			return fmt.Sprintf(" (line %d holds a no-break space)", i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf(" (line %d is a Markdown fence)", i+1)
+		}
+	}
+	return ""
 }
 
 type extent struct{ values, bytes int }

@@ -112,6 +112,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		{text: "# nothing\n", want: "is empty"},
 		{text: "memory: 1G", want: `"provider" is missing`},
 		{text: "provider:qemu", want: "a space after each colon"},
+		{text: q + "env:\n\tA: b", want: "line 3 is indented with a tab"},
+		{text: "provider:\u00a0qemu\ncpus: 1", want: "line 1 holds a no-break space"},
 		{text: "provider: xen", want: `one of qemu, microsandbox, docker, command, not "xen"`},
 		{text: q + "\nmemroy: 1G", want: `t.yaml: line 3: key "memroy": unknown key`},
 		{text: q + "workload:\n  verfy: x", want: `line 3: key "workload.verfy": unknown key`},
