@@ -3,6 +3,7 @@ package scenarios
 import (
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 
 // BenchmarkHarnessOverhead gives the median sample of each operation on a backend that does
 // nothing. All of it is overhead: the helper's processes, its journal's fsyncs, and the round trip
-// to the guest.
+// to the guest. The journal's share depends on the disk, so the rest is given too.
 func BenchmarkHarnessOverhead(b *testing.B) {
 	must := func(err error) {
 		b.Helper()
@@ -49,5 +50,14 @@ func BenchmarkHarnessOverhead(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	for _, l := range s.Report.Latencies {
 		b.ReportMetric(reports.NewDistribution(l.SamplesMS).Percentile(50), l.Name+"-ms")
+		outside := slices.Clone(l.SamplesMS)
+		for i, sample := range l.Samples {
+			for _, step := range sample.Steps {
+				if step.Name != "wake" {
+					outside[i] -= step.MS
+				}
+			}
+		}
+		b.ReportMetric(reports.NewDistribution(outside).Percentile(50), l.Name+"-less-journal-ms")
 	}
 }

@@ -56,8 +56,8 @@ func compareGVisor(t *testing.T, wantExit int, args ...string) savedRun {
 
 func TestCompareFailsASlowHelperAndNamesTheMetric(t *testing.T) {
 	t.Parallel()
-	// Four times as slow, so that no load on the host can hide it; 14 pairs forgive one that does.
-	slow := alteredHelper(t, "slow-helper.sh", "WP_SLOW_PERCENT=300")
+	// Three times as slow, so that no load on the host can hide it; 14 pairs forgive one that does.
+	slow := alteredHelper(t, "slow-helper.sh", "WP_SLOW_PERCENT=200")
 	run := compareGVisor(t, 1, "--set-candidate", slow, "--scenario", "latency", "--samples", "14")
 	failure := run.want(t, "", "latency/no-slower/resume-read", "fail", "resume-read: median +")
 	if !strings.Contains(failure.Reproduce, "--set-candidate helper=") {
