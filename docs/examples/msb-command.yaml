@@ -47,6 +47,6 @@ commands:
 
   kill: |
     cd "$WP_STATE" || exit 1
-    said=$(MSB_HOME=/proc/self/cwd msb remove --quiet --force "$WP_NAME" 2>&1) ||
+    said=$(MSB_HOME=/proc/self/cwd msb remove --force "$WP_NAME" 2>&1) ||
       case $said in *"sandbox not found"*) ;; *) echo "$said" >&2; exit 1 ;; esac
     rm -rf "${WP_STATE:?}/$WP_NAME"

@@ -118,12 +118,12 @@ func (c CLI) Exec(ctx context.Context, name string, command providers.Command, s
 
 // Pause implements Native.
 func (c CLI) Pause(ctx context.Context, name string) error {
-	return c.run(ctx, "pause", "--quiet", name)
+	return c.run(ctx, "pause", name)
 }
 
 // Resume implements Native.
 func (c CLI) Resume(ctx context.Context, name string) error {
-	return c.run(ctx, "resume", "--quiet", name)
+	return c.run(ctx, "resume", name)
 }
 
 // Compact implements Native.
@@ -131,9 +131,9 @@ func (c CLI) Compact(ctx context.Context, name string) error {
 	return c.run(ctx, "modify", name, "--compact")
 }
 
-// Remove implements Native.
+// Remove implements Native. With --quiet, msb would not say why it failed.
 func (c CLI) Remove(ctx context.Context, name string) error {
-	return c.run(ctx, "remove", "--quiet", "--force", name)
+	return c.run(ctx, "remove", "--force", name)
 }
 
 // Capture implements Native.
