@@ -70,13 +70,23 @@ func (j *labJob) parse(args []string) (inner *cobra.Command, err error) {
 	return inner, nil
 }
 
+// scenarioPrograms are the host's programs that scenarios run, beside PostgreSQL.
+var scenarioPrograms = []string{"node", "unshare", "nsenter"}
+
 // resolve fetches and builds here all that the command will look for there.
 func (j *labJob) resolve(ctx context.Context, inner *cobra.Command) error {
 	if inner == nil {
 		return nil
 	}
-	if node, err := exec.LookPath("node"); err == nil {
-		j.options.Include = append(j.options.Include, node)
+	for _, name := range scenarioPrograms {
+		if path, err := exec.LookPath(name); err == nil {
+			j.options.Include = append(j.options.Include, path)
+		}
+	}
+	if inner.Name() == "selftest" || inner.Name() == "doctor" { // They use qemu without naming it.
+		if err := j.addTarget(ctx, "qemu", flagValues(inner, "set")); err != nil {
+			return err
+		}
 	}
 	for _, path := range append(inner.Flags().Args(), flagValue(inner, "replay")) {
 		if _, err := os.Stat(path); err == nil {
@@ -121,7 +131,7 @@ func claimLabOutput(dir string, inner *cobra.Command) (release func() error, err
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	if inner == nil || !inner.Flags().Changed("out") || inner.Parent() != root {
+	if inner == nil || !inner.Flags().Changed("out") || !slices.Contains([]string{"qualify", "bench", "compare"}, inner.Name()) {
 		return lock.Close, unix.Access(dir, unix.W_OK)
 	}
 	if free, err := lock.TryLock(); !free {
