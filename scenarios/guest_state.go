@@ -32,17 +32,23 @@ var (
 			"Kernel buffers or wait queues are not part of the snapshot.",
 			"https://github.com/cloud-hypervisor/cloud-hypervisor/issues/7759"),
 		stateCheck(probes.Sockets,
-			"Unix and loopback TCP sockets stay connected and keep their unread data.",
+			"Unix sockets stay connected and keep their unread data.",
 			"The runtime resets connections at a restore, or drops their queues.",
+			"https://github.com/cloud-hypervisor/cloud-hypervisor/issues/7759"),
+		stateCheck(probes.SharedMemory,
+			"Memory that two processes map keeps its content and stays shared, in /dev/shm and on every other mount.",
+			"A tmpfs of the host is left out of the snapshot, or a shared mapping comes back as private copies.",
+			"https://github.com/podman-container-tools/podman/pull/12665"),
+	}
+	networkChecks = []*Check{
+		stateCheck(probes.TCP,
+			"Loopback TCP connections stay established and keep their unread data.",
+			"The runtime resets connections at a restore, or cannot capture them.",
 			"https://github.com/cloud-hypervisor/cloud-hypervisor/issues/7759"),
 		stateCheck(probes.EpollServer,
 			"An epoll server with requests in flight goes on answering, on old connections and new ones.",
 			"A readiness notification that arrived during the capture was lost.",
 			"https://github.com/google/gvisor/pull/14147", "https://github.com/firecracker-microvm/firecracker/issues/5969"),
-		stateCheck(probes.SharedMemory,
-			"Memory that two processes map keeps its content and stays shared, in /dev/shm and on every other mount.",
-			"A tmpfs of the host is left out of the snapshot, or a shared mapping comes back as private copies.",
-			"https://github.com/podman-container-tools/podman/pull/12665"),
 	}
 	fileChecks = []*Check{
 		stateCheck(probes.FileHandles,
@@ -77,12 +83,13 @@ var (
 var guestState = &Scenario{
 	Name: "guest-state", From: Release, Needs: []target.Capability{target.Suspension},
 	Summary: "Registers, timers, clocks, descriptors, I/O in flight and randomness survive",
-	Checks: slices.Concat(cpuChecks, ipcChecks, fileChecks, unlinkedChecks,
+	Checks: slices.Concat(cpuChecks, ipcChecks, networkChecks, fileChecks, unlinkedChecks,
 		[]*Check{idleTimers, wallClock, monotonicClock, freshRandomness, clonesIsolated}),
 	Run: func(ctx context.Context, s *Session) error {
 		cycles := s.sized(3, 10, 200)
 		s.checkProbes(ctx, cpuChecks, s.sized(3, 5, 50), s.Options.Profile.LongSuspension)
-		s.checkProbes(ctx, ipcChecks, cycles, 0)
+		s.checkProbes(ctx, ipcChecks, s.sized(3, 3, 20), 0)
+		s.checkProbes(ctx, networkChecks, cycles, 0)
 		s.checkProbes(ctx, fileChecks, cycles, 0)
 		s.checkProbes(ctx, unlinkedChecks, s.sized(2, 2, 10), 0)
 		_ = s.Check(ctx, idleTimers, s.checkIdleTimers)

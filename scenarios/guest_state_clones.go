@@ -3,6 +3,7 @@ package scenarios
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -63,11 +64,11 @@ func (s *Session) checkRandomness(ctx context.Context, r *Result) error {
 	after := woken[0].Draws.Fresh().Repeats(unaided[1].Draws, woken[1].Draws) + woken[1].Draws.Fresh().Repeats(unaided[0].Draws, woken[0].Draws)
 	r.Measure("repeated unaided", float64(alone), "")
 	r.Measure("repeated after the wake", float64(after), "")
-	if alone > 0 && s.Rig.Target.Expects(target.Entropy) {
-		return Expect("the runtime to reseed the guest before it runs", repeats(alone))
-	}
 	if after > 0 {
 		return Expect("fresh randomness after the agent's wake", repeats(after))
+	}
+	if alone > 0 && s.Rig.Target.Expects(target.Entropy) {
+		return Expect("the runtime to reseed the guest before it runs", repeats(alone))
 	}
 	r.Detail = s.unaided(repeats(alone), "no value repeats", "no value repeats", target.Entropy)
 	return p.Close(ctx)
@@ -101,13 +102,11 @@ func (s *Session) checkCloneDisks(ctx context.Context, r *Result) error {
 		clones = append(clones, p.Client.Exec(p.Allocation, p.Generation))
 	}
 	for _, clone := range slices.Repeat(clones, 2) {
-		reading, err := p.Read(ctx, clone, probes.DiskOwner)
-		if fault := reading[probes.DiskOwner].Fault; fault != "" {
-			return Failf("each restore to have disks of its own", "the restores share a disk: %s", fault)
-		} else if err != nil {
-			return Expect("both restores to answer", err)
+		reading, err := p.read(ctx, clone, probes.DiskOwner)
+		if err != nil {
+			return Expect("both restores to answer, each from disks of its own", errors.Unwrap(err))
 		}
-		r.Detail = reading[probes.DiskOwner].Observed
+		r.Detail = reading.Observed
 	}
 	if err := expectUnchanged(ctx, p.Sandbox, before); err != nil {
 		return err

@@ -113,11 +113,11 @@ func (c *clockRun) judgeWall(s *Session, r *Result) error {
 	r.Measure("error unaided", float64(reports.MillisOf(c.unaided.WallError())), reports.UnitMillis)
 	r.Measure("error after the wake", float64(reports.MillisOf(c.woken.WallError())), reports.UnitMillis)
 	unaided := c.unaided.JudgeFirstWall(c.resumed)
-	if unaided != nil && s.Rig.Target.Expects(target.Clock) {
-		return Expect("the runtime to set the clock before the guest runs", unaided)
-	}
 	if err := c.woken.JudgeWall(c.waking); err != nil {
 		return Expect("the right time after the agent's wake", err)
+	}
+	if unaided != nil && s.Rig.Target.Expects(target.Clock) {
+		return Expect("the runtime to set the clock before the guest runs", unaided)
 	}
 	r.Detail = s.unaided(unaided, "right from the first sample", "right", target.Clock)
 	return nil
