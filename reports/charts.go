@@ -169,7 +169,7 @@ func cumulativeChart(sides []plotted, x axis) chart {
 	return c
 }
 
-// cycleChart marks each sample. Past maxPoints, a mark spans the extremes of several, so that no outlier is lost.
+// cycleChart draws samples that would overlap as one dot, which bounds its size and loses no outlier.
 func cycleChart(sides []plotted, y axis) chart {
 	first, last := math.MaxInt, 0
 	for _, side := range sides {
@@ -181,15 +181,14 @@ func cycleChart(sides []plotted, y axis) chart {
 	x.ticks = slices.DeleteFunc(x.ticks, func(t float64) bool { return t != math.Trunc(t) })
 	c := chart{Title: "By cycle (ms)", XLabel: "cycle", XTicks: x.marks(""), YTicks: y.marks("")}
 	for _, side := range sides {
-		var columns [maxPoints + 1][]Millis
-		for i, took := range side.SamplesMS {
-			column := max(0, min(maxPoints, int(math.Round(maxPoints*x.place(float64(side.sample(i).Cycle))))))
-			columns[column] = append(columns[column], took)
-		}
+		const grid = 3
+		snap := func(a axis, v float64) int { return grid * int(math.Round(a.place(v)*a.length/grid)) }
+		drawn := map[[2]int]bool{}
 		var path strings.Builder
-		for column, samples := range columns {
-			if len(samples) > 0 {
-				fmt.Fprintf(&path, "M%.1f %sV%s", float64(column)*plotWidth/maxPoints, y.at(float64(slices.Min(samples))), y.at(float64(slices.Max(samples))))
+		for i, took := range side.SamplesMS {
+			if dot := [2]int{snap(x, float64(side.sample(i).Cycle)), snap(y, float64(took))}; !drawn[dot] {
+				drawn[dot] = true
+				fmt.Fprintf(&path, "M%d %dh0", dot[0], dot[1])
 			}
 		}
 		c.Shapes = append(c.Shapes, side.shape("marks", &path))

@@ -82,7 +82,8 @@ func (m *BadMemory) pageMap() *pageMap {
 		return nil
 	}
 	blockBytes := (m.Bytes-1)/blocks + 1
-	out := &pageMap{Caption: fmt.Sprintf("%s from %#x; a square is %s", byteSize(float64(m.Bytes)), m.Address, byteSize(float64(blockBytes)))}
+	out := &pageMap{Caption: fmt.Sprintf("%s from %#x; a square is %s. It shows the ranges that the check listed (%d), which may be only the first.",
+		byteSize(float64(m.Bytes)), m.Address, byteSize(float64(blockBytes)), min(len(m.Ranges), maxRanges))}
 	var grid [blocks]*BadRange
 	for i := range m.Ranges[:min(len(m.Ranges), maxRanges)] {
 		bad := &m.Ranges[i]

@@ -69,20 +69,17 @@ func TestBenchmarkFormatReadsBack(t *testing.T) {
 	}
 }
 
-func TestAKilledRunLeavesNoPassOfAnEarlierOne(t *testing.T) {
+func TestAReportThatHasOnlyBegunReplacesEveryFormat(t *testing.T) {
 	dir := t.TempDir()
-	if err := passing().Write(dir); err != nil {
-		t.Fatal(err)
+	for _, r := range []*Report{passing(), {}} {
+		if err := r.Write(dir); err != nil {
+			t.Fatal(err)
+		}
 	}
-	if files, _ := os.ReadDir(dir); len(files) != 1+len(Formats) {
-		t.Fatalf("Write left %v", files)
-	}
-	if err := (&Report{}).Save(dir); err != nil {
-		t.Fatal(err)
-	}
-	files, _ := os.ReadDir(dir)
-	if r, err := Load(dir); err != nil || r.Verdict != Inconclusive || len(files) != 1 {
-		t.Errorf("after the next run's first save: %v, %v, files %v", r, err, files)
+	for _, f := range Formats {
+		if content, err := os.ReadFile(filepath.Join(dir, f.File)); err != nil || strings.Contains(string(content), "emulated") {
+			t.Errorf("%s is missing or the earlier run's: %v", f.File, err)
+		}
 	}
 }
 

@@ -3,10 +3,8 @@ package reports
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -33,8 +31,8 @@ var Formats = []Format{
 	{"benchstat", "bench.txt", (*Report).writeBenchmarks},
 }
 
-// Save judges the report and replaces dir/report.json with it atomically. It first removes the
-// formats rendered from an earlier record, so that a killed run leaves no stale pass behind.
+// Save judges the report and replaces dir/report.json with it atomically. It leaves the other
+// formats as they are, so a run must begin with Write, or an earlier run's pass would stay in them.
 func (r *Report) Save(dir string) error {
 	r.FormatVersion = FormatVersion
 	for _, c := range r.Checks() {
@@ -58,11 +56,6 @@ func (r *Report) Save(dir string) error {
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
-	}
-	for _, f := range Formats {
-		if err := os.Remove(filepath.Join(dir, f.File)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
 	}
 	return renameio.WriteFile(filepath.Join(dir, FileName), data, 0o644)
 }

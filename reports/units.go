@@ -50,6 +50,9 @@ func (m Measurement) String() string {
 }
 
 func (b BadRange) String() string {
+	if strings.Contains(b.Detail, fmt.Sprintf("%#x", b.Address)) {
+		return b.Detail
+	}
 	return join(": ", fmt.Sprintf("%s at %#x (%s)", b.Kind, b.Address, byteSize(float64(b.Bytes))), b.Detail)
 }
 

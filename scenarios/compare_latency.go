@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"path"
 	"slices"
 
+	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/reports/gates"
 )
@@ -119,10 +121,17 @@ func (d *duel) judge(plan gates.Plan, threshold float64) {
 	}
 }
 
+// verdict counts a waived failure as settled, so that the other metrics still get their samples.
 func (d *duel) verdict() reports.Verdict {
 	verdicts := make([]reports.Verdict, len(d.shifts))
 	for i, shift := range d.shifts {
 		verdicts[i] = shift.Verdict
+		waives := func(w target.Waiver) bool {
+			return w.Check == path.Join(d.candidate.scenario.Name, noSlower.Name, shift.Name) && w.Applies(d.candidate.Report.StartedAt)
+		}
+		if shift.Verdict == reports.Fail && slices.ContainsFunc(d.candidate.Rig.Target.Waivers, waives) {
+			verdicts[i] = reports.Pass
+		}
 	}
 	return gates.Combined(verdicts...)
 }
