@@ -54,7 +54,7 @@ func (b *Backend) bootArgs(m machine) ([]string, error) {
 	if b.config.Accel == providers.AccelTCG {
 		// An emulated guest reads the host's TSC, but cannot calibrate it against emulated timers
 		// on a busy host, and then hangs. The rest spares it work that only real CPUs need.
-		khz, err := hostTSCkHz()
+		khz, err := HostTSCkHz()
 		if err != nil {
 			return nil, providers.Errorf(providers.ErrHost, "reading the host's TSC frequency: %v", err)
 		}
@@ -63,8 +63,8 @@ func (b *Backend) bootArgs(m machine) ([]string, error) {
 	return append(b.args(m, m.workspace(), ""), "-kernel", b.config.Firmware, "-initrd", m.Spec.Image.Initrd, "-append", cmdline), nil
 }
 
-// hostTSCkHz relies on x86 Linux reporting twice the TSC's MHz as BogoMIPS; "cpu MHz" varies with load.
-func hostTSCkHz() (int, error) {
+// HostTSCkHz relies on x86 Linux reporting twice the TSC's MHz as BogoMIPS; "cpu MHz" varies with load.
+func HostTSCkHz() (int, error) {
 	fs, err := procfs.NewDefaultFS()
 	if err != nil {
 		return 0, err
