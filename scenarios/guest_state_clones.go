@@ -3,7 +3,6 @@ package scenarios
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -103,8 +102,10 @@ func (s *Session) checkCloneDisks(ctx context.Context, r *Result) error {
 	}
 	for _, clone := range slices.Repeat(clones, 2) {
 		reading, err := p.read(ctx, clone, probes.DiskOwner)
-		if err != nil {
-			return Expect("both restores to answer, each from disks of its own", errors.Unwrap(err))
+		if reading.Fault != "" && reading.Instance != "" {
+			return Failf("each restore to have disks of its own", "the restores share a disk: %s", reading.Fault)
+		} else if err != nil {
+			return err
 		}
 		r.Detail = reading.Observed
 	}
