@@ -81,6 +81,7 @@ func (d *draft) stop() error {
 		return d.conflict("stop", "its init command runs only once; wait for it, or delete the sandbox")
 	default:
 		d.Cause, d.OnDemand, d.failure = nil, false, api.Errorf(api.CauseStopped, "the sandbox was stopped")
+		d.Flush = d.Flush || d.Phase == api.PhaseRunning || d.Phase == api.PhaseQuiescing
 		d.release(api.PhaseStopped, d.failure)
 	}
 	return nil

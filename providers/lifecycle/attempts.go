@@ -14,7 +14,7 @@ import (
 func (w *worker) begin(still func(store.Sandbox) bool, a store.Attempt, edit func(*draft)) error {
 	a.ID = providers.OperationID(w.Runtime.NewID("op"))
 	err := w.commit(still, func(d *draft) {
-		a.Deadline = d.now.Add(d.policy.Timeout)
+		a.Deadline, a.Epoch = d.now.Add(d.policy.Timeout), d.lease
 		d.Attempt, d.change.Name = &a, "begin-"+string(a.Op)
 		if edit != nil {
 			edit(d)
@@ -82,10 +82,13 @@ func (w *worker) conclude(still func(store.Sandbox) bool, a store.Attempt, reply
 	intact := failure != nil && w.workspaceIntact(w.sb)
 	err := w.commit(still, func(d *draft) {
 		d.Attempt, d.change.Name = nil, "end-"+string(a.Op)
-		if !errors.Is(failure, providers.ErrAttemptClosed) {
+		closed := errors.Is(failure, providers.ErrAttemptClosed)
+		if !closed {
 			d.Issued = max(d.Issued, a.Generation)
 		}
 		switch {
+		case closed && a.Epoch != d.lease && d.Phase != api.PhaseSuspending:
+			// The server that stored it went away. That is no failure of the provider's, and costs no try.
 		case a.Op == providers.OpKill:
 			d.killEnded(failure)
 		case d.Phase == api.PhaseReleasing || d.Phase == api.PhaseDeleting:

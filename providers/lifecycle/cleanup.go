@@ -1,10 +1,12 @@
 package lifecycle
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
@@ -44,7 +46,7 @@ func (d *draft) choreEnded(a store.Attempt, failure error) {
 func (w *worker) release() error {
 	var dirs []string
 	if a := w.sb.Allocation; a != nil && a.InUse {
-		return w.begin(w.samePhase(), store.Attempt{Op: providers.OpKill}, nil)
+		return w.kill()
 	} else if a != nil {
 		dirs = append(dirs, a.SnapshotDir, a.StateDir)
 	}
@@ -69,6 +71,21 @@ func (w *worker) release() error {
 		return store.ErrNotFound
 	}
 	return nil
+}
+
+// kill first has a guest that is being stopped sync what its background processes wrote, as the
+// agent does after any Turn. A guest that cannot is killed all the same.
+func (w *worker) kill() error {
+	if w.sb.Flush && !w.sb.Doomed {
+		_ = w.ask("flush", func(ctx context.Context, c agent.Client) error {
+			_, err := c.Turn(ctx, agent.Turn{ID: "flush", Command: providers.Command{Argv: []string{"true"}}}, w.cfg.Policy.StartupTimeout/2)
+			return err
+		})
+		if w.wanted.Err() != nil {
+			return errOvertaken
+		}
+	}
+	return w.begin(w.samePhase(), store.Attempt{Op: providers.OpKill}, func(d *draft) { d.Flush = false })
 }
 
 func (d *draft) killEnded(failure error) {

@@ -16,10 +16,10 @@ import (
 // compute is the generation that the worker talks to.
 func (w *worker) compute() providers.Generation { return cmp.Or(w.sb.Target, w.sb.Generation) }
 
-// ask makes one call to the agent.
+// ask makes one call to the agent. A guest that is coming up or going down gets less time.
 func (w *worker) ask(name string, call func(context.Context, agent.Client) error) error {
 	provider := w.provider
-	if w.sb.Target != 0 && name != "init" && name != "start" {
+	if w.sb.Phase != api.PhaseRunning && w.sb.Phase != api.PhaseQuiescing && name != "init" && name != "start" {
 		provider.Timeout = min(provider.Timeout, w.cfg.Policy.StartupTimeout)
 	}
 	client := agent.Client{Exec: provider.Exec(w.sb.Allocation.Allocation, w.compute()), Credential: w.sb.Credential}
@@ -38,7 +38,7 @@ func (w *worker) execute(name string, id agent.TurnID, cmd providers.Command) (p
 			result, err = c.Turn(ctx, agent.Turn{ID: id, Command: cmd, Timeout: policy.TurnTimeout}, min(policy.Timeout/2, time.Minute))
 			return err
 		})
-		if err != nil {
+		if err := cmp.Or(err, w.wanted.Err()); err != nil {
 			return providers.Result{}, err
 		}
 		if w.troubles = 0; result != nil {

@@ -58,7 +58,7 @@ func (d *draft) release(then api.Phase, cause *api.Error) {
 // released follows the confirmed end of the allocation.
 func (d *draft) released() {
 	d.Allocation, d.Snapshot, d.Consumed, d.Target, d.Stray = nil, nil, nil, 0, 0
-	d.Credential, d.Suspension = "", agent.Suspension{}
+	d.Credential, d.Suspension, d.Flush = "", agent.Suspension{}, false
 	if bootFollows(d.Sandbox) {
 		d.Then = api.PhaseAllocating
 	}

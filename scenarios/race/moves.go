@@ -150,6 +150,7 @@ func (w *world) injure(sb *sandbox, m Move) bool {
 		w.kill(helper)
 	case m.Do == Fail && (m.Call == CallCommit || m.Call == CallCommitReply):
 		sb.armed = append(sb.armed, m.Call)
+		sb.harmed = sb.harmed || m.Call == CallCommitReply // An attempt that is stored and not sent costs a try.
 		return true
 	case !w.host.inject(m):
 		return false

@@ -63,7 +63,7 @@ func (p *process) Exec(ctx context.Context, ref helper.Ref, cmd providers.Comman
 		return result, err
 	}
 	p.w.overhear(ref.Allocation, ref.Generation, req, result.Stdout)
-	if c := p.live(ref.Allocation.ID, ref.Generation); wait > 0 && c.machine.Status().Running > 0 {
+	if c := p.live(ref.Allocation.ID, ref.Generation); wait > 0 && req.Turn.ID != "flush" && c.machine.Status().Running > 0 {
 		p.w.block(Point{Step: "guest:turn"}, func() bool { return c.dead || c.machine.Status().Running == 0 }, p.w.now.Add(wait))
 		return exec(ctx, cmd)
 	}
@@ -72,8 +72,10 @@ func (p *process) Exec(ctx context.Context, ref helper.Ref, cmd providers.Comman
 
 func (c *compute) Start(turn agent.Turn, _ map[string]string, finish func(providers.Result)) {
 	argv, id, status := turn.Command.Argv, c.ref.Allocation.Sandbox, c.machine.Status()
-	if argv[2] == initScript {
-		c.w.rec.Record(id, history.Initialized{})
+	if !slices.Contains(argv, inputScript) {
+		if slices.Contains(argv, initScript) {
+			c.w.rec.Record(id, history.Initialized{})
+		}
 		finish(providers.Result{})
 		return
 	}

@@ -55,9 +55,9 @@ type Error struct {
 	Message string `json:"message"`
 }
 
-// Errorf makes an Error.
+// Errorf makes an Error. It clips the message, which is stored with every later revision.
 func Errorf(code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	return &Error{Code: code, Message: fmt.Sprintf("%.4000s", fmt.Sprintf(format, args...))}
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }

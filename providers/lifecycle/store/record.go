@@ -31,6 +31,8 @@ type Sandbox struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Then is the phase that follows releasing.
 	Then api.Phase `json:"then,omitempty"`
+	// Flush: the guest was running when it was stopped, and may hold writes that are not synced.
+	Flush bool `json:"flush,omitempty"`
 	// Failures counts the failed tries since the sandbox was last at rest.
 	Failures   int        `json:"failures,omitempty"`
 	RetryAt    time.Time  `json:"retry_at,omitzero"`
@@ -105,6 +107,8 @@ type Attempt struct {
 	Snapshot   providers.Snapshot    `json:"snapshot,omitzero"`
 	ExpiresAt  time.Time             `json:"expires_at,omitzero"`
 	Deadline   time.Time             `json:"deadline"`
+	// Epoch is the lease under which it was stored.
+	Epoch Epoch `json:"epoch"`
 }
 
 // Turn is a stored Turn.
