@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
@@ -24,13 +25,15 @@ var errNotTheSnapshot = errors.New("the captured snapshot is not there")
 // member is the directory of a snapshot within its group.
 type member string
 
+var memberName = regexp.MustCompile(`^snap_[0-9a-f]+$`)
+
 func findMember(dir string) (member, error) {
 	entries, err := os.ReadDir(filepath.Join(dir, Group))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
 	for _, entry := range entries {
-		if entry.IsDir() && strings.HasPrefix(entry.Name(), "snap_") {
+		if entry.IsDir() && memberName.MatchString(entry.Name()) {
 			return member(filepath.Join(dir, Group, entry.Name())), nil
 		}
 	}
