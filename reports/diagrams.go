@@ -82,8 +82,10 @@ func (m *BadMemory) pageMap() *pageMap {
 		return nil
 	}
 	blockBytes := (m.Bytes-1)/blocks + 1
-	out := &pageMap{Caption: fmt.Sprintf("%s from %#x; a square is %s. It shows the ranges that the check listed (%d), which may be only the first.",
-		byteSize(float64(m.Bytes)), m.Address, byteSize(float64(blockBytes)), min(len(m.Ranges), maxRanges))}
+	out := &pageMap{Caption: fmt.Sprintf("%s from %#x; a square is %s.", byteSize(float64(m.Bytes)), m.Address, byteSize(float64(blockBytes)))}
+	if long := 20; len(m.Ranges) > long {
+		out.Caption += fmt.Sprintf(" The check listed %d ranges; there may be more after them.", min(len(m.Ranges), maxRanges))
+	}
 	var grid [blocks]*BadRange
 	for i := range m.Ranges[:min(len(m.Ranges), maxRanges)] {
 		bad := &m.Ranges[i]
@@ -114,7 +116,7 @@ func (m *BadMemory) pageMap() *pageMap {
 // timelineRow is an event with its bar, in percent of the timeline.
 type timelineRow struct {
 	Event
-	Left, Width string
+	Text, Left, Width string
 }
 
 // timeline shows the events that led up to the end.
@@ -133,8 +135,11 @@ func timeline(events []Event) []timelineRow {
 	}
 	rows := make([]timelineRow, len(events))
 	for i, e := range events {
-		e.Detail = printable(e.Detail, 300, false)
-		rows[i] = timelineRow{e, percent(e.AtMS - start), percent(e.DurationMS)}
+		text := e.Detail
+		if !strings.HasPrefix(text, e.Name) {
+			text = join(": ", e.Name, e.Detail)
+		}
+		rows[i] = timelineRow{e, printable(text, 400, false), percent(e.AtMS - start), percent(e.DurationMS)}
 	}
 	return rows
 }

@@ -33,8 +33,8 @@ func hostile() *Report {
 		case v.Kind() == reflect.Pointer:
 			poison(v.Elem())
 		case v.Kind() == reflect.Struct:
-			for i := range v.NumField() {
-				poison(v.Field(i))
+			for _, field := range v.Fields() {
+				poison(field)
 			}
 		case v.Kind() == reflect.Slice:
 			for i := range v.Len() {
@@ -109,7 +109,7 @@ func TestAFloodIsCutBeforeItIsKept(t *testing.T) {
 			t.Errorf("%s has %d bytes", file.Name(), info.Size())
 		}
 	}
-	wantText(t, rendered(t, r, "html"), "more bytes)", "<td>last</td>")
+	wantText(t, rendered(t, r, "html"), "more bytes)", `"text">last: `)
 }
 
 func FuzzSafe(f *testing.F) {

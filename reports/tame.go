@@ -44,9 +44,9 @@ func tameText(v reflect.Value) {
 	case reflect.Pointer:
 		tameText(v.Elem())
 	case reflect.Struct:
-		for i := range v.NumField() {
-			if v.Field(i).CanSet() {
-				tameText(v.Field(i))
+		for _, field := range v.Fields() {
+			if field.CanSet() {
+				tameText(field)
 			}
 		}
 	case reflect.Slice:

@@ -43,7 +43,8 @@ func TestTheSidesTakeTurnsInSeededRandomOrder(t *testing.T) {
 	for pair := range slices.Chunk(orderOf(1), 2) {
 		if pair[0] == pair[1] {
 			t.Fatalf("a pair of %v", pair)
-		} else if pair[0] == reports.Baseline {
+		}
+		if pair[0] == reports.Baseline {
 			baselineFirst++
 		}
 	}
