@@ -195,3 +195,13 @@ func TestDescribe(t *testing.T) {
 		t.Errorf("a missing runtime gave %v", err)
 	}
 }
+
+func TestAnErrorKeepsTheEndOfALongComplaint(t *testing.T) {
+	b, ref := boot(t, func(c *providers.Config) {
+		c.Commands.Suspend = `printf 'failed: %020000d: the cause\nstack' 0 >&2; exit 1`
+	})
+	_, err := b.Capture(t.Context(), ref, "s")
+	if text := fmt.Sprint(err); !strings.Contains(text, "failed: 0") || !strings.HasSuffix(text, "the cause") || len(text) > maxQuoted {
+		t.Errorf("got %q", text)
+	}
+}

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -62,8 +61,7 @@ func (b *Backend) await(ctx context.Context, c helper.Ref, command providers.Com
 func (b *Backend) mustExec(ctx context.Context, c helper.Ref, command providers.Command) error {
 	result, err := b.exec(ctx, c, command)
 	if err == nil && result.ExitCode != 0 {
-		said := bytes.TrimSpace(result.Stderr[:min(len(result.Stderr), maxQuoted)])
-		return fmt.Errorf("the exec command cannot run %s in %s (exit status %d): %s", command.Argv[0], c.Name(), result.ExitCode, said)
+		return fmt.Errorf("the exec command cannot run %s in %s (exit status %d): %s", command.Argv[0], c.Name(), result.ExitCode, quote(result.Stderr))
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,15 @@ func (e *scriptError) Error() string {
 }
 
 func (e *scriptError) Unwrap() error { return e.cause }
+
+// quote shortens a complaint. Of a very long first line it keeps both ends, since the cause tends to come last.
+func quote(said []byte) string {
+	said = bytes.TrimSpace(said)
+	if first, _, _ := bytes.Cut(said, []byte("\n")); len(first) > maxQuoted {
+		return fmt.Sprintf("%s ... %s", first[:maxQuoted/4], first[len(first)-maxQuoted/4:])
+	}
+	return string(said[:min(len(said), maxQuoted)])
+}
 
 func saidNo(err error) bool {
 	exit, ok := errors.AsType[*exec.ExitError](err)
@@ -109,11 +119,11 @@ func (b *Backend) run(ctx context.Context, s script, env []string, args ...strin
 	cmd := b.shell(ctx, s, env, args)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = streams[0], streams[1], streams[2]
 	if err := cmd.Run(); err != nil {
-		said, readErr := io.ReadAll(io.MultiReader(io.NewSectionReader(streams[2], 0, maxQuoted), io.NewSectionReader(streams[1], 0, maxQuoted)))
+		said, readErr := io.ReadAll(io.MultiReader(io.NewSectionReader(streams[2], 0, maxPrinted), io.NewSectionReader(streams[1], 0, maxQuoted)))
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return "", &scriptError{name: s.name, cause: errors.Join(err, readErr), said: strings.TrimSpace(string(said))}
+		return "", &scriptError{name: s.name, cause: errors.Join(err, readErr), said: quote(said)}
 	}
 	out, err := io.ReadAll(io.NewSectionReader(streams[1], 0, maxPrinted+1))
 	if len(out) > maxPrinted {

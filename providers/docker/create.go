@@ -24,6 +24,7 @@ func (b *Backend) create(ctx context.Context, c helper.Ref, name string, argv []
 		Entrypoint:  argv,
 		User:        "0:0",
 		Labels:      labels(c),
+		StopSignal:  "SIGKILL", // A daemon that shuts down has nothing to wait for.
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 	}
 	for key, value := range c.Spec.Env {

@@ -25,7 +25,7 @@ func (outcomes Outcomes) Verdict() reports.Verdict {
 // Summary counts the catches, and names whatever went otherwise.
 func (outcomes Outcomes) Summary() string {
 	var planted, caught int
-	var others string
+	var others strings.Builder
 	for _, o := range outcomes {
 		if o.Plant.Name != plants.Control.Name {
 			planted++
@@ -33,10 +33,10 @@ func (outcomes Outcomes) Summary() string {
 		if o.Result == Caught {
 			caught++
 		} else if o.Result != Passed {
-			others += fmt.Sprintf("\n  %s: %s", o.Result, o.Plant.Name)
+			fmt.Fprintf(&others, "\n  %s: %s", o.Result, o.Plant.Name)
 		}
 	}
-	return fmt.Sprintf("%s: %d of %d planted defects were caught and named%s", strings.ToUpper(string(outcomes.Verdict())), caught, planted, others)
+	return fmt.Sprintf("%s: %d of %d planted defects were caught and named%s", strings.ToUpper(string(outcomes.Verdict())), caught, planted, others.String())
 }
 
 // Table shows which check caught each plant, and what it said.
