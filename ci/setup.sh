@@ -8,7 +8,8 @@
 #   test     `make test`
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
-tools=${XDG_CACHE_HOME:-$HOME/.cache}/wakeproof/tools
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/wakeproof
+tools=$cache/tools
 missing=
 
 say() { echo "setup: $*" >&2; }
@@ -79,10 +80,11 @@ as_root() {
 	fi
 }
 
-# The guest kernel is downloaded later, by wakeproof, from apt's package lists.
-kernel_known() {
-	exists "$tools"/../entries/kernel-*/vmlinux ||
-		apt-cache depends linux-image-cloud-amd64 linux-image-virtual 2>/dev/null | grep -q Depends
+# The guest kernel is downloaded later, by wakeproof, from apt's package lists. Old lists may name
+# one that is gone, but that doubt alone is not worth asking for a password.
+lists_will_do() {
+	exists "$cache"/entries/kernel-*/vmlinux && return
+	[ "$(id -u)" != 0 ] && apt-cache depends linux-image-cloud-amd64 linux-image-virtual 2>/dev/null | grep -q Depends
 }
 
 install_packages() {
@@ -92,7 +94,7 @@ install_packages() {
 	elif [ -n "$missing" ]; then
 		say "installing with apt-get:$missing"
 		as_root sh -c "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends$missing"
-	elif ! kernel_known; then
+	elif ! lists_will_do; then
 		say "updating apt's package lists, to find the guest kernel"
 		as_root apt-get update -qq
 	fi

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -79,7 +80,7 @@ func TestPipelinesUseRealCommandsAndFlags(t *testing.T) {
 			if words[0] == "report" {
 				path = words[:2]
 			}
-			help := testkit.Run(t, 0, append(path[:len(path):len(path)], "--help")...).Stdout
+			help := testkit.Run(t, 0, append(slices.Clip(path), "--help")...).Stdout
 			for _, word := range words {
 				if strings.HasPrefix(word, "--") && !strings.Contains(help, word+" ") {
 					t.Errorf("%s: wakeproof %s has no %s", name, path, word)

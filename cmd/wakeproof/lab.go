@@ -66,11 +66,11 @@ func (j *labJob) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	release, err := claimLabOutput(j.command.Out, inner)
+	claim, err := claimLabOutput(j.command.Out, inner)
 	if err != nil {
 		return fmt.Errorf("cannot write the report to %s: %w", j.command.Out, err)
 	}
-	defer release()
+	defer claim.Close()
 	_, _ = workdir.Clean(ctx, flagValue(inner, "work-dir"), false) // Open reports a bad directory.
 	run, err := workdir.Open(flagValue(inner, "work-dir"))
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -123,23 +124,23 @@ func (j *labJob) addTarget(ctx context.Context, name string, sets []string) erro
 
 // claimLabOutput does here what the command will do to its folder there: it finds out now that it
 // can be written, keeps other runs out of it, and leaves no earlier run's pass for a lab that dies.
-func claimLabOutput(dir string, inner *cobra.Command) (release func() error, err error) {
+func claimLabOutput(dir string, inner *cobra.Command) (io.Closer, error) {
 	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
 	if dir == "" {
-		return lock.Close, nil
+		return lock, nil
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
 	if inner == nil || !inner.Flags().Changed("out") || !slices.Contains([]string{"qualify", "bench", "compare"}, inner.Name()) {
-		return lock.Close, unix.Access(dir, unix.W_OK)
+		return lock, unix.Access(dir, unix.W_OK)
 	}
 	if free, err := lock.TryLock(); !free {
 		return nil, cmp.Or(err, errors.New("another run is writing there"))
 	}
 	blank := reports.Report{Command: inner.Name(), StartedAt: time.Now(), Stopped: "the lab did not get as far as the command"}
 	blank.Environment.Virtualization = reports.KVMOnEmulatedCPU
-	return lock.Close, blank.Save(dir)
+	return lock, blank.Save(dir)
 }
 
 // flagValues returns nothing for a flag that the command does not have.
