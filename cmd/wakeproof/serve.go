@@ -34,13 +34,10 @@ func init() {
 		Use: "serve --target T", Short: "Run the control plane for `wakeproof sandbox`", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			err := f.serve(cmd.Context())
-			switch {
-			case err == nil || errors.Is(err, context.Canceled) && cmd.Context().Err() != nil:
+			if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
 				return nil
-			case errors.Is(err, providers.ErrHost):
-				return exitError{code: exitInconclusive, cause: err}
 			}
-			return err
+			return blame(err)
 		},
 	}
 	f.dataDir.register(cmd)
@@ -104,24 +101,13 @@ func (f *serveFlags) serve(ctx context.Context) (err error) {
 		return exitError{code: exitInconclusive, cause: err}
 	}
 	defer func() { err = errors.Join(err, deployment.Close()) }()
-	installation, home, err := deployment.Installation(f.installation)
-	if err != nil {
-		return err
-	}
-	r, err := rig.Attach(ctx, resolved, installation, home, rig.Options{})
-	if r != nil {
-		defer func() { err = errors.Join(err, r.Close()) }()
-	}
-	if err != nil {
-		return err
-	}
 	f.policy.Timeout = t.Timeout
-	return deployment.Serve(ctx, lifecycle.Config{
-		Caller: r.Interposer.Next, Provider: r.Client.Config, Spec: spec,
+	return deployment.Serve(ctx, resolved, lifecycle.Config{
+		Provider: providers.Config{Installation: providers.InstallationID(f.installation)}, Spec: spec,
 		Maintenance: lifecycle.Maintenance(f.maintenance), Policy: f.policy,
 		Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 		Ready: func() {
-			fmt.Printf("serving %s as installation %s on %s\n", reports.Safe(t.Name), installation, reports.Safe(plane.Socket(dir)))
+			fmt.Printf("serving %s as installation %s on %s\n", reports.Safe(t.Name), deployment.Installation(), reports.Safe(plane.Socket(dir)))
 		},
 	})
 }
