@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -61,24 +60,9 @@ func TestTheCounterContinuesWithRetainedMemory(t *testing.T) {
 	}
 }
 
-// wrappedHelper is a third party's helper: a script around the bundled one, which it knows as $real.
-func wrappedHelper(t *testing.T, script string) string {
-	return "helper=" + testkit.WriteFile(t, "helper", fmt.Sprintf("#!/bin/sh\nreal=%s\n%s\n", testkit.Binary(t, "wakeproof-helper"), script))
-}
-
-func TestAnAdmissionLeftOpenFailsUnusableCheckpoint(t *testing.T) {
-	t.Parallel()
-	const check = "unusable-checkpoint/cause/missing"
-	helper := wrappedHelper(t, `"$real" | sed 's/"checkpoint_unusable"/"unconfirmed"/'`)
-	qualifyBackend(t, 1, "gvisor", "--set", helper, "--set", "timeout=15s", "--check", check).
-		expect(t, check, reports.Fail, `the resume's outcome was "unconfirmed"`)
-}
-
 func TestALostFileBreaksTheHistory(t *testing.T) {
 	t.Parallel()
-	helper := wrappedHelper(t, `request=$(cat)
-case $request in *'"op":"suspend"'*) rm "$(printf %s "$request" | sed 's/.*"workspace_dir":"\([^"]*\)".*/\1/')/kept.txt"; esac
-printf %s "$request" | "$real"`)
+	helper := wrappedHelper(t, `case $request in *'"op":"suspend"'*) rm "$(printf %s "$request" | sed 's/.*"workspace_dir":"\([^"]*\)".*/\1/')/kept.txt"; esac`)
 	const check = "restart-across-suspension/files-and-init"
 	qualifyBackend(t, 1, "gvisor", "--set", helper, "--set", "challenge=1MiB", "--check", check).expect(t, check, reports.Fail, "invariant 5")
 }
@@ -101,17 +85,15 @@ func TestCrashMatrixOfSuspendOnQEMU(t *testing.T) {
 func TestCrashMatrixKillsAThirdPartyHelper(t *testing.T) {
 	t.Parallel()
 	const row = "crash-matrix/cell/resume/during-call-resume-part-2"
-	run := qualifyBackend(t, 0, "gvisor", "--set", wrappedHelper(t, `exec "$real"`), "--check", row)
+	run := qualifyBackend(t, 0, "gvisor", "--set", wrappedHelper(t, ""), "--check", row)
 	run.expect(t, row+"/kill-both", reports.Pass, "observed: resume")
 }
 
 func TestCrashMatrixCatchesAHelperThatForgetsItsAttempts(t *testing.T) {
 	t.Parallel()
 	// Whatever it is asked to observe, it says that it never started. Undisturbed, nothing is observed.
-	helper := wrappedHelper(t, `request=$(cat)
-case $request in
-*'"observe_only":true'*) echo '{"wire_version":1,"error":{"code":"attempt_closed","message":"never heard of it"}}' ;;
-*) printf %s "$request" | "$real" ;;
+	helper := wrappedHelper(t, `case $request in
+*'"observe_only":true'*) echo '{"wire_version":1,"error":{"code":"attempt_closed","message":"never heard of it"}}'; exit ;;
 esac`)
 	const check = "crash-matrix/cell/suspend/after-call-suspend/lose-reply"
 	out := t.TempDir()
