@@ -1,6 +1,11 @@
 package race
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+
+	"github.com/wakeproof/wakeproof/providers"
+)
 
 // Fault is a column of the crash matrix.
 type Fault string
@@ -38,6 +43,10 @@ func Crash(op Verb, point Point, fault Fault, first ...Verb) Schedule {
 	if s.Moves = append(s.Moves, request); request.Hold {
 		run.Actor = Client
 	}
+	if call, ok := strings.CutPrefix(point.Step, "call:"); ok && fault == LoseReply {
+		s.Moves = append(s.Moves, lostCall(call, point.After)...)
+		return s
+	}
 	if !request.Hold || point.After {
 		s.Moves = append(s.Moves, run)
 	}
@@ -51,4 +60,19 @@ func Crash(op Verb, point Point, fault Fault, first ...Verb) Schedule {
 		s.Moves = append(s.Moves, Move{Do: Restart})
 	}
 	return s
+}
+
+// lostCall takes the worker into one of its calls, and leaves it without a reply. Unless the
+// helper is to run first, it is dispatched only after the worker has moved on.
+func lostCall(name string, helperFirst bool) []Move {
+	op := providers.Op(name)
+	if !op.Mutates() {
+		op = providers.OpRunCommand
+	}
+	run := func(actor Actor, to Point) Move { return Move{Do: Run, Sandbox: "a", Actor: actor, To: to} }
+	moves := []Move{run(Worker, Point{Step: "call:" + name}), run(Worker, helperPoint(op)), {Do: DropReply, Sandbox: "a"}}
+	if !helperFirst {
+		moves = append(moves, run(Worker, Point{}))
+	}
+	return append(moves, run(Orphan, Point{}))
 }
