@@ -138,9 +138,9 @@ func claimLabOutput(dir string, inner *cobra.Command) (io.Closer, error) {
 	if free, err := lock.TryLock(); !free {
 		return nil, cmp.Or(err, errors.New("another run is writing there"))
 	}
-	blank := reports.Report{Command: inner.Name(), StartedAt: time.Now(), Stopped: "the lab did not get as far as the command"}
+	blank := reports.Report{Command: inner.Name(), StartedAt: time.Now(), Stopped: "the lab did not finish; report.json has any checks that did"}
 	blank.Environment.Virtualization = reports.KVMOnEmulatedCPU
-	return lock, blank.Save(dir)
+	return lock, blank.Write(dir)
 }
 
 // flagValues returns nothing for a flag that the command does not have.

@@ -124,8 +124,8 @@ func TestLabBringsBackThePartialReportOnCtrlC(t *testing.T) {
 	if report.Verdict != reports.Inconclusive || !strings.Contains(report.Stopped, "interrupt") || report.Environment.Virtualization != reports.KVMOnEmulatedCPU {
 		t.Errorf("got %s on %s, stopped by %q", report.Verdict, report.Environment.Virtualization, report.Stopped)
 	}
-	if _, err := os.Stat(filepath.Join(run.out, "report.html")); err != nil {
-		t.Error(err)
+	if page, err := os.ReadFile(filepath.Join(run.out, "report.html")); !bytes.Contains(page, []byte("snapshot-cycles/")) {
+		t.Errorf("the final report.html did not come back: %v", err)
 	}
 	run.expectNothingLeft(t)
 }
@@ -148,7 +148,7 @@ func TestKilledLabLeavesNoEarlierPassAndCleanRemovesTheRest(t *testing.T) {
 	if report, err := reports.Load(run.out); err != nil || report.Verdict != reports.Inconclusive {
 		t.Errorf("got %+v, %v", report, err)
 	}
-	if _, err := os.Stat(earlier); err == nil {
+	if junit, _ := os.ReadFile(earlier); string(junit) == "an earlier pass" {
 		t.Error("the earlier run's junit.xml is still there")
 	}
 }
