@@ -49,6 +49,8 @@ test:
 	@ci/setup.sh test
 	@$(MAKE) --no-print-directory build sdk lint
 	go test -count=1 -timeout 20m ./...
+	CGO_ENABLED=1 go test -race -count=1 ./providers/lifecycle
+	CGO_ENABLED=1 go test -race -count=1 ./scenarios/race -run 'Exploration|Kept' -schedules 100
 	CGO_ENABLED=1 go test -C $(SDK) -count=1 -timeout 10m ./...
 
 # golangci-lint compiles every package and test, and its set includes go vet.

@@ -115,7 +115,7 @@ func (c Coverage) Missed(category Category) []string {
 	for category, names := range map[Category]string{
 		Phases: "allocating creating initializing running quiescing suspending suspended restoring waking releasing stopped deleting error",
 		Outcomes: "create:ok create:attempt_closed create:attempt_failed suspend:ok suspend:attempt_closed suspend:capture_failed suspend:source_lost " +
-			"resume:ok resume:attempt_closed resume:checkpoint_unusable resume:restore_failed resume:unconfirmed resume:recovery_failed " +
+			"resume:ok resume:attempt_closed resume:checkpoint_unusable resume:restore_failed resume:unconfirmed suspend:recovery_failed " +
 			"kill:ok switch:accepted switch:refused",
 		Causes: "capacity capture_failed checkpoint_unusable compute_lost outcome_unknown recovery_failed restore_failed retention_expired startup_timeout",
 	} {

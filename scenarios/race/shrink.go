@@ -9,6 +9,13 @@ import (
 // targetShrinkTime bounds shrinking on a real backend, where each try takes seconds.
 const targetShrinkTime = 5 * time.Minute
 
+// A schedule with more than shortEnough actions and faults is worth the cost of trying long stretches.
+const (
+	shortEnough  = 7
+	shortStretch = 4
+	longStretch  = 40
+)
+
 // shrinker looks for a smaller schedule that breaks the same invariant. It works on the moves, and
 // not on rapid's bits: there, dropping one choice changes the meaning of all that follow.
 type shrinker struct {
@@ -33,8 +40,12 @@ func (m *Model) Shrink(ctx context.Context, failure Result) (Result, error) {
 		s.tryMoves(slices.DeleteFunc(s.moves(), func(m Move) bool { return m.Sandbox == name }))
 	}
 	for progress := true; progress; {
-		progress = s.dropRuns()
+		progress = s.dropStretches(shortStretch)
+		progress = s.mergeWaits() || progress
 		progress = s.simplify() || progress
+		if !progress && s.best.Schedule.Length() > shortEnough {
+			progress = s.dropStretches(longStretch)
+		}
 	}
 	return s.best, s.err
 }
@@ -60,11 +71,10 @@ func (s *shrinker) tryMoves(moves []Move) bool {
 	return !slices.Equal(moves, s.best.Schedule.Moves) && s.try(candidate)
 }
 
-// dropRuns removes stretches of moves, long ones first and from the end. Short ones are tried at
-// every place, because an action often goes only together with the one that undoes it.
-func (s *shrinker) dropRuns() (progress bool) {
-	const short = 6
-	for size := len(s.moves()) / 2; size > 0; {
+// dropStretches removes stretches of moves, long ones first and from the end. Those up to short are
+// tried at every place, because a fault often goes only together with all that recovers from it.
+func (s *shrinker) dropStretches(short int) (progress bool) {
+	for size := max(len(s.moves())/2, short); size > 0; {
 		stride := 1
 		if size > short {
 			stride = size / 2
@@ -77,6 +87,21 @@ func (s *shrinker) dropRuns() (progress bool) {
 			}
 		}
 		size = min(size-1, max(size/2, short))
+	}
+	return progress
+}
+
+// mergeWaits adds each wait to the one before it.
+func (s *shrinker) mergeWaits() (progress bool) {
+	later := -1
+	for i := len(s.moves()) - 1; i >= 0; i-- {
+		if moves := s.moves(); moves[i].Do == Wait {
+			if later >= 0 {
+				moves[i].For += moves[later].For
+				progress = s.tryMoves(slices.Delete(moves, later, later+1)) || progress
+			}
+			later = i
+		}
 	}
 	return progress
 }
