@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// keptReport was written by the first release. Never edit it: it must open for ever.
+// keptReport is an example in format 1. Never edit it: it must open for ever.
 const keptReport = "testdata/format-1.json"
 
 func TestAFormat1ReportAlwaysOpens(t *testing.T) {
