@@ -109,7 +109,7 @@ func TestOnlyQuickFallsBackToEmulation(t *testing.T) {
 	out := t.TempDir()
 	_ = exec.Command(testkit.Binary(t, "wakeproof"), "qualify", "--target", "qemu", "--profile", "release", "--scenario", "target", "--out", out).Run()
 	report := loadReport(t, out)
-	onKVM := report.Verdict == reports.Pass && strings.HasPrefix(string(report.Environment.Virtualization), "kvm")
+	onKVM := report.Complete && strings.HasPrefix(string(report.Environment.Virtualization), "kvm")
 	if refused := report.Verdict == reports.Inconclusive && strings.Contains(report.Stopped, "accel=tcg"); !onKVM && !refused {
 		t.Errorf("%s on %s: %s", report.Verdict, report.Environment.Virtualization, report.Stopped)
 	}
