@@ -34,11 +34,8 @@ func (sdk) Exec(ctx context.Context, name string, cmd providers.Command, stdout,
 		go func() { fed <- feed(feeding, sink, cmd.Stdin) }()
 		if err = receive(ctx, session, stdout, stderr); err != nil {
 			stop()
-			return errors.Join(err, <-fed)
 		}
-		// The guest reads all input before it exits, so only the closing of the pipe can still fail.
-		<-fed
-		return nil
+		return errors.Join(err, <-fed)
 	})
 }
 

@@ -35,7 +35,7 @@ func startAgent() error {
 
 // Supervised is a command whose exit code is reported from inside the guest, at the end of standard
 // error. It is for runtimes whose own exit code cannot tell a command that failed from one that was
-// lost, or one signal from another. The command runs in the stored environment.
+// lost, or one signal from another. The command runs in the environment that StartAgent stored.
 type Supervised struct {
 	providers.Command
 	token  string
@@ -80,6 +80,10 @@ func (s *Supervised) Result() (providers.Result, error) {
 }
 
 func supervise(token string, argv []string) error {
+	// StartAgent left the file in memory. Without it, the runtime has booted a crashed guest afresh.
+	if _, err := os.Stat(envFile); err != nil {
+		return fmt.Errorf("cold boot: this is not the guest that was started: %w", err)
+	}
 	if err := LoadEnv(); err != nil {
 		return err
 	}
