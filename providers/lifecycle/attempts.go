@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"errors"
 	"maps"
+	"strings"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
@@ -110,6 +111,11 @@ func (w *worker) conclude(still func(store.Sandbox) bool, a store.Attempt, reply
 		w.offerCapacity()
 	}
 	return err
+}
+
+// causedBy makes a cause of a provider's outcome, without saying the same code twice.
+func causedBy(code api.Code, failure error) *api.Error {
+	return api.Errorf(code, "%s", strings.TrimPrefix(failure.Error(), string(code)+": "))
 }
 
 // environment is what a sandbox's Turns run with.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -83,14 +84,7 @@ func (w *worker) guestFailed(failure error) error {
 	if w.wanted.Err() != nil {
 		return errOvertaken
 	}
-	// While the snapshot is still good, giving up costs nothing, and the deadline alone decides.
 	policy, restorable := w.cfg.Policy, w.sb.Phase == api.PhaseWaking && w.sb.Snapshot != nil
-	tries, patience := policy.Attempts+1, policy.StartupTimeout
-	if restorable {
-		if tries, patience = 1, 0; w.Runtime.Now().Before(w.sb.Deadline) {
-			tries = w.troubles + 2
-		}
-	}
 	var cause *api.Error
 	switch refused := errors.As(failure, new(*agent.Error)) && !errors.Is(failure, agent.ErrGuest); {
 	case state == providers.StateAbsent:
@@ -101,7 +95,9 @@ func (w *worker) guestFailed(failure error) error {
 		cause = api.Errorf(api.CauseRefused, "generation %d: %v", w.compute(), failure)
 	case state == providers.StatePaused && w.capabilities.Suspension && w.sb.Failures < policy.Attempts:
 		return w.begin(w.samePhase(), store.Attempt{Op: providers.OpThaw, Generation: w.compute()}, func(d *draft) { d.Failures++ })
-	case w.persevere(tries, patience):
+	// While the snapshot is still good, giving up costs nothing, and the deadline alone decides.
+	case restorable && w.Runtime.Now().Before(w.sb.Deadline) && w.persevere(math.MaxInt, 0),
+		!restorable && w.persevere(policy.Attempts+1, policy.StartupTimeout):
 		return nil
 	case w.sb.Target != 0:
 		cause = api.Errorf(api.CauseStartupTimeout, "generation %d did not answer within %s: %v", w.compute(), policy.StartupTimeout, failure)

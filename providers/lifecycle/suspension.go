@@ -40,9 +40,9 @@ func (d *draft) suspendEnded(receipt *providers.Snapshot, failure error, workspa
 		d.Snapshot, d.RetainedUntil = receipt, d.now.Add(d.policy.Retention)
 		d.enter(api.PhaseSuspended)
 	case errors.Is(failure, providers.ErrSourceLost):
-		d.loseMemory(api.Errorf(api.CauseComputeLost, "%v", failure), workspaceIntact)
+		d.loseMemory(causedBy(api.CauseComputeLost, failure), workspaceIntact)
 	default:
-		d.rollBack(api.Errorf(api.CauseCaptureFailed, "%v", failure))
+		d.rollBack(causedBy(api.CauseCaptureFailed, failure))
 	}
 }
 
@@ -70,11 +70,11 @@ func (d *draft) resumeEnded(a store.Attempt, failure error, workspaceIntact bool
 		d.Target, d.Credential = a.Generation, agent.NewSecret()
 		d.enter(api.PhaseWaking)
 	case errors.Is(failure, providers.ErrCheckpointUnusable):
-		d.loseMemory(api.Errorf(api.CauseCheckpointUnusable, "%v", failure), workspaceIntact)
+		d.loseMemory(causedBy(api.CauseCheckpointUnusable, failure), workspaceIntact)
 		d.change.Name = "unusable"
 	default:
 		// An attempt that was only closed launched nothing, so even a strict resume tries again.
-		d.restoreFailed(api.Errorf(api.CauseRestoreFailed, "%v", failure), d.Strict && !errors.Is(failure, providers.ErrAttemptClosed))
+		d.restoreFailed(causedBy(api.CauseRestoreFailed, failure), d.Strict && !errors.Is(failure, providers.ErrAttemptClosed))
 	}
 }
 
