@@ -47,8 +47,8 @@ func (w *worker) pursue(observe bool) error {
 		reply, err = w.provider.Do(w.life, req)
 		return err
 	})
-	if w.life.Err() != nil {
-		return nil
+	if err := w.life.Err(); err != nil {
+		return err
 	}
 
 	stillOpen := func(sb store.Sandbox) bool { return sb.Attempt != nil && sb.Attempt.ID == a.ID }

@@ -70,13 +70,17 @@ func (t *Target) open(w *world, run int) (*realHost, error) {
 
 // close kills what a failed run has left.
 func (h *realHost) close() error {
+	left := false
 	for i, created := range h.allocations {
 		client := h.rig.Client
 		client.Config = created.Config
 		attempt := providers.Attempt{Allocation: created.Allocation, ID: providers.OperationID(fmt.Sprint("cleanup-", i))}
-		if _, err := os.Stat(created.Allocation.StateDir); err == nil && client.Kill(context.WithoutCancel(h.w.ctx), attempt) != nil {
-			return nil // The directories stay for the run's own sweep.
+		if _, err := os.Stat(created.Allocation.StateDir); err == nil {
+			left = left || client.Kill(context.WithoutCancel(h.w.ctx), attempt) != nil
 		}
+	}
+	if left { // The run's own sweep needs the directories.
+		return nil
 	}
 	return h.Remove(h.dir)
 }
