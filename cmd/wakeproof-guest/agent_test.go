@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/wakeproof/wakeproof/fixtures/testkit/bareguest"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
@@ -158,6 +160,30 @@ func TestParkFreezesItsOwnWorkloadsOnly(t *testing.T) {
 			t.Fatal("waking did not put each process back as it was")
 		}
 	}
+}
+
+// A parent in vfork cannot stop until its child has called exec, so the child must not be stopped first.
+func TestParkWhileAWorkloadSpawns(t *testing.T) {
+	l := startAgent(t)
+	l.run(shell(`mkfifo gate
+		python3 -c 'import os; open("pid", "w").write(str(os.getpid())); os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "gate", os.O_RDONLY, 0)]); os.execlp("sleep", "sleep", "600")' &`))
+	l.eventually("the workload started", func() bool { return l.read("pid") != "" })
+	pid := l.read("pid")
+	l.eventually("the parent waits for its child", func() bool {
+		call, _ := os.ReadFile("/proc/" + pid + "/syscall")
+		number, _, _ := strings.Cut(string(call), " ")
+		return state(pid) == "D" && (number == strconv.Itoa(unix.SYS_CLONE3) || number == strconv.Itoa(unix.SYS_CLONE))
+	})
+	parked := make(chan error, 1)
+	go func() { parked <- l.Park(t.Context(), agent.Suspension{Number: 1, Secret: "s"}) }()
+	l.eventually("the parent is told to stop", func() bool {
+		status, _ := os.ReadFile("/proc/" + pid + "/status")
+		return strings.Contains(string(status), "ShdPnd:\t0000000000040000")
+	})
+	gate, err := os.OpenFile(filepath.Join(l.workspace, "gate"), os.O_RDWR, 0)
+	l.want(err, nil)
+	defer gate.Close()
+	l.want(<-parked, nil)
 }
 
 func TestFilesStayInTheWorkspace(t *testing.T) {

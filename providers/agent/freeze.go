@@ -19,7 +19,7 @@ func (p *processes) Freeze() error {
 	signalled := map[int]bool{}
 	var settled []int
 	for start := time.Now(); ; {
-		pids, err := p.workloads()
+		pids, parents, err := p.workloads()
 		if err != nil {
 			return err
 		}
@@ -34,8 +34,15 @@ func (p *processes) Freeze() error {
 		if time.Since(start) > freezePatience {
 			return fmt.Errorf("processes %v did not stop within %s", running, freezePatience)
 		}
+		isRunning := map[int]bool{}
+		for _, pid := range running {
+			isRunning[pid] = true
+		}
 		// One that its owner had stopped is not in running, and so stays stopped after Thaw.
 		for _, pid := range running {
+			if isRunning[parents[pid]] {
+				continue // A parent in vfork can stop only after its child has run on.
+			}
 			if syscall.Kill(pid, syscall.SIGSTOP) == nil && !signalled[pid] {
 				signalled[pid], p.frozen = true, append(p.frozen, pid)
 			}
@@ -55,12 +62,12 @@ func (p *processes) Thaw() {
 
 // workloads lists the agent's descendants, parents first. Where orphans cannot be adopted, the
 // marker in their environment still gives them away.
-func (p *processes) workloads() ([]int, error) {
+func (p *processes) workloads() (pids []int, parents map[int]int, err error) {
 	entries, err := os.ReadDir("/proc")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	self, children := os.Getpid(), map[int][]int{}
+	self, children, parents := os.Getpid(), map[int][]int{}, map[int]int{}
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil || pid == self {
@@ -72,13 +79,13 @@ func (p *processes) workloads() ([]int, error) {
 				parent = self
 			}
 		}
-		children[parent] = append(children[parent], pid)
+		children[parent], parents[pid] = append(children[parent], pid), parent
 	}
-	pids := children[self]
+	pids = children[self]
 	for i := 0; i < len(pids); i++ {
 		pids = append(pids, children[pids[i]]...)
 	}
-	return pids, nil
+	return pids, parents, nil
 }
 
 // stopped reports whether no thread of the process can run.
