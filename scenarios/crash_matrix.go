@@ -188,7 +188,7 @@ func (m *matrix) discover(ctx context.Context, r *Result) ([]matrixCell, error) 
 // strike is one cell: the operation, the fault, the recovery, and then the judgement.
 func (m *matrix) strike(ctx context.Context, r *Result, cell matrixCell) (err error) {
 	op, p := cell.operation, m.control.Plane
-	r.Cell = &reports.Cell{Row: op.name + ": " + cell.Point.String(), Column: string(cell.Fault)}
+	r.Cell = &reports.Cell{Row: op.name + ": " + cell.String(), Column: string(cell.Fault)}
 	if err := m.reach(ctx, op.from); err != nil {
 		return err
 	}

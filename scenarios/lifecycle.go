@@ -190,13 +190,3 @@ func expectRefusal(what string, err error, codes ...api.Code) error {
 	}
 	return nil
 }
-
-// entered returns the first of the events that enters a phase.
-func entered(events []api.Event, phase api.Phase) (api.Event, bool) {
-	for _, e := range events {
-		if e.Kind == api.EventPhase && e.Phase == phase {
-			return e, true
-		}
-	}
-	return api.Event{}, false
-}

@@ -33,11 +33,11 @@ func init() {
 	cmd := &cobra.Command{
 		Use: "serve --target T", Short: "Run the control plane for `wakeproof sandbox`", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := f.serve(cmd.Context())
-			if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
-				return nil
+			// A signal is how a server is stopped, even one that is still starting.
+			if err := f.serve(cmd.Context()); !errors.Is(err, context.Canceled) {
+				return blame(err)
 			}
-			return blame(err)
+			return nil
 		},
 	}
 	f.dataDir.register(cmd)
