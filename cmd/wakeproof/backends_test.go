@@ -104,7 +104,8 @@ func TestDockerPauseRetainsMemory(t *testing.T) {
 func TestAnIndependentHelper(t *testing.T) {
 	t.Parallel()
 	target := examplePath(t, "own-helper/target.yaml")
-	run := qualifyBackend(t, 0, target, "--scenario", "provider-contract", "--profile", "release")
+	qualifyBackend(t, 0, target, "--check", "provider-contract/dead-helper", "--profile", "release")
+	run := qualifyBackend(t, 0, target, "--scenario", "provider-contract")
 	const check = "provider-contract/unusable-checkpoint"
 	if got := run.checks[check]; got.Verdict != reports.Pass || got.Judged != reports.JudgedHelper {
 		t.Errorf("%s: %+v", check, got)
