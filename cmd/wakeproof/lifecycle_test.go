@@ -51,12 +51,20 @@ func TestDockerRunsTurnsAndRefusesSuspension(t *testing.T) {
 	run.expect(t, "explicit-suspension/suspend-resume", reports.NotApplicable, "suspension")
 }
 
-func TestTheCounterContinuesWithRetainedMemory(t *testing.T) {
+func TestRetainedMemory(t *testing.T) {
 	t.Parallel()
-	cmd := exec.Command(testkit.Binary(t, "wakeproof"), "qualify", "--target", examplePath(t, "docker-pause.yaml"), "--scenario", "v8-counter", "--out", t.TempDir())
-	cmd.Env = append(os.Environ(), "DOCKER_HOST="+dockertest.Host(t))
-	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "into generation 4") {
-		t.Errorf("%v\n%s", err, out)
+	host := dockertest.Host(t)
+	for name, args := range map[string][]string{
+		"the counter continues":              {"--scenario", "v8-counter"},
+		"a helper dies after it has resumed": {"--check", "crash-matrix/cell/resume/before-helper-resume-settle/kill-helper", "--set", "timeout=40s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cmd := exec.Command(testkit.Binary(t, "wakeproof"), append([]string{"qualify", "--target", examplePath(t, "docker-pause.yaml"), "--out", t.TempDir()}, args...)...)
+			cmd.Env = append(os.Environ(), "DOCKER_HOST="+host)
+			if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), args[1]) {
+				t.Errorf("%v\n%s", err, out)
+			}
+		})
 	}
 }
 

@@ -125,7 +125,7 @@ func (b *Backend) Restore(ctx context.Context, target helper.Ref, snap providers
 			return err
 		}
 	}
-	if _, err := b.runFor(ctx, script{"resume", b.config.Commands.Resume}, target, snap.ID); err != nil {
+	if _, err := b.runFor(ctx, script{"resume", b.config.Commands.Resume}, target, snap.ID); err != nil && !b.unfrozen(ctx, target) {
 		return err
 	}
 	if b.keepsMemory() {
@@ -144,4 +144,14 @@ func (b *Backend) DeleteSnapshot(ctx context.Context, source helper.Ref, id prov
 		return err
 	}
 	return os.RemoveAll(source.SnapshotPath(id))
+}
+
+// unfrozen reports whether retained memory runs already, as it does after a resume whose helper
+// died. Many runtimes refuse to resume what runs, and the sandbox would then never wake.
+func (b *Backend) unfrozen(ctx context.Context, c helper.Ref) bool {
+	if !b.keepsMemory() {
+		return false
+	}
+	running, _ := b.running(ctx, c)
+	return running && b.mustExec(ctx, c, errand.Ping()) == nil
 }

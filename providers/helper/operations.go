@@ -127,8 +127,8 @@ func (c *call) resume(ctx context.Context, a *attemptRecord) error {
 	if err := c.step(ctx, StepRestore, func() error { return backend.Restore(ctx, target, snap) }); err != nil {
 		return err
 	}
-	if c.alloc.retainsMemory() { // The source has become the target.
-		c.alloc.dropCompute(snap.Generation)
+	if c.alloc.retainsMemory() { // The source has become the target, as has the target of any failed resume.
+		c.alloc.Computes = slices.DeleteFunc(c.alloc.Computes, func(other computeRecord) bool { return other.Generation != a.Generation })
 	}
 	return nil
 }
