@@ -102,6 +102,9 @@ func override(set string) (value, error) {
 	if !ok || strings.TrimSpace(key) == "" {
 		return value{}, errors.New("--set needs key=value, such as --set memory=512MiB")
 	}
+	if strings.Contains(text, Withheld) {
+		return value{}, fmt.Errorf("--set %q: the report left this value out, as it may be secret; put it back in place of %s", key, Withheld)
+	}
 	// The last part may hold a dot itself, as in budgets.resume.p99.9.
 	path := strings.SplitN(key, ".", 3)
 	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}

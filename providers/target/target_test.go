@@ -177,6 +177,9 @@ func TestSecretsAreWithheld(t *testing.T) {
 	if shown := fmt.Sprint(settings, sets); strings.Contains(shown, secret) || settings["env.C"] != Withheld || settings["cpus"] != "2" || sets[4] != "cpus=2" {
 		t.Errorf("shown: %s", shown)
 	}
+	if _, err := Load("docker", sets); err == nil || !strings.Contains(err.Error(), "put it back") {
+		t.Errorf("a reproduction command ran without its secrets: %v", err)
+	}
 	if settings["workload.init"] == settings["workload.turn"] {
 		t.Error("different scripts look the same")
 	}
