@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"time"
 
@@ -53,9 +52,9 @@ func (s *Session) explore(server *postgres.Server, opts race.Options) CheckFunc 
 		if failure := summary.Failure; failure != nil {
 			path, err := failure.Save(filepath.Join(s.Options.Out, "evidence", r.Name))
 			if err != nil {
-				return fmt.Errorf("%w (its schedule could not be saved: %w)", failure.Violation, err)
+				return Failf("every invariant to hold", "%w (its schedule could not be saved: %w)", failure.Violation, err)
 			}
-			return fmt.Errorf("%w; replay it with `wakeproof race --replay %s`", failure.Violation, path)
+			return Failf("every invariant to hold", "%w; replay it with `wakeproof race --replay %s`", failure.Violation, path)
 		}
 		if err != nil {
 			return Undecided{err}

@@ -2,11 +2,13 @@ package qemu
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/blocks"
@@ -59,11 +61,25 @@ func (b *Backend) prepare(ctx context.Context, m machine, mf *manifest, dir stri
 		} else if info.Size() != mf.Memory.Size {
 			return unusable("the snapshot's memory file fails its integrity check: it has %d bytes, not %d", info.Size(), mf.Memory.Size)
 		}
-		if err := m.keepBase(memory, mf.Memory); err != nil {
+		if err := errors.Join(reserveOnTmpfs(memory, info.Size()), m.keepBase(memory, mf.Memory)); err != nil {
 			return err
 		}
 	}
 	return m.launch(b.config.Runtime, append(b.args(m, m.layer(), memory), "-S", "-incoming", "defer"))
+}
+
+// reserveOnTmpfs gives a file's holes their space now. On tmpfs, unlike a disk, even a private mapping
+// needs it, and a guest that touched a hole when there was none left would be killed.
+func reserveOnTmpfs(path string, size int64) error {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(path, &stat); err != nil || stat.Type != unix.TMPFS_MAGIC {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Fallocate(int(f.Fd()), 0, 0, size), f.Close())
 }
 
 // Restore implements helper.Checkpointer.
