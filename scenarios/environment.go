@@ -112,8 +112,14 @@ func (r *Runner) describeTarget(ctx context.Context) error {
 			env.Capabilities = append(env.Capabilities, string(c))
 		}
 	}
+	if r.described == nil {
+		r.noteLimits(d)
+	}
+	return nil
+}
+
+func (r *Runner) noteLimits(d providers.Description) {
 	switch {
-	case r.described != nil:
 	case !d.Capabilities.Suspension:
 		r.Notef("Suspension was not qualified: this target does not support it.")
 	case d.Capabilities.Retention == providers.RetainMemory:
@@ -121,5 +127,4 @@ func (r *Runner) describeTarget(ctx context.Context) error {
 	case d.Capabilities.CaptureEndsSource:
 		r.Notef("This target's capture ends its source, so a failed capture can lose the sandbox's memory.")
 	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -89,7 +90,7 @@ func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more 
 	if opts.Profile, err = scenarios.FindProfile(profile); err != nil {
 		return opts, err
 	}
-	opts.Target, err = target.Load(targetName, append(f.sets[:len(f.sets):len(f.sets)], more...))
+	opts.Target, err = target.Load(targetName, slices.Concat(f.sets, more))
 	return opts, err
 }
 

@@ -158,13 +158,12 @@ func (r *rig) dieAt(n int, do func()) (step helper.Step, died bool) {
 			runtime.Goexit()
 		}
 	}
-	var helperProcess sync.WaitGroup
-	helperProcess.Add(1)
+	ended := make(chan struct{})
 	go func() {
-		defer helperProcess.Done()
+		defer close(ended)
 		do()
 	}()
-	helperProcess.Wait()
+	<-ended
 	r.journal.Hook = nil
 	return step, died
 }

@@ -127,8 +127,10 @@ func (m machine) startFromBase(ctx context.Context, ram guestRAM, path string, d
 		return nil, err
 	}
 	var base unix.Stat_t
-	if unix.Stat(m.path(baseFile), &base) != nil {
+	if err := unix.Stat(m.path(baseFile), &base); errors.Is(err, os.ErrNotExist) {
 		return slices.Repeat([]bool{true}, int(ram.size/blocks.PageSize)), nil
+	} else if err != nil {
+		return nil, err
 	}
 	if base.Nlink > 1 || os.Link(m.path(baseFile), path) != nil {
 		if err := blocks.Copy(ctx, m.path(baseFile), path); err != nil {

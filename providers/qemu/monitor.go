@@ -108,7 +108,7 @@ type migration struct {
 }
 
 func (m migration) over() bool {
-	return m.Status == "" || m.Status == "none" || m.Status == "completed" || m.Status == "failed" || m.Status == "cancelled" //nolint:misspell // QEMU's spelling.
+	return m.Status == "" || m.Status == "none" || m.Status == "completed" || m.Status == "failed" || m.Status == "cancelled"
 }
 
 // migrate runs "migrate" or "migrate-incoming" on a file, to the end.
