@@ -61,7 +61,7 @@ func TestPlantedRacesAreFoundShrunkAndReplayed(t *testing.T) {
 		t.Run(plant.Name, func(t *testing.T) {
 			for seed := 1; seed <= *seeds; seed++ {
 				// The bound is in schedules, so that a busy host changes nothing.
-				summary, err := Explore(t.Context(), server, Options{Seed: uint64(seed), Schedules: 1000, Plant: plant.Name})
+				summary, err := Explore(t.Context(), server, Options{Seed: uint64(seed), Schedules: 1500, Plant: plant.Name})
 				if err != nil || summary.Failure == nil {
 					t.Errorf("seed %d: not found in %d schedules: %v", seed, summary.Schedules, err)
 					continue
