@@ -113,8 +113,8 @@ func (f *benchFlags) points(cmd *cobra.Command) ([]scenarios.Point, error) {
 	})
 	for _, p := range points {
 		switch {
-		case !(p.RewritePercent >= 0 && p.RewritePercent <= 100):
-			return nil, fmt.Errorf("--rewrite is %g, and must be a percentage from 0 to 100", p.RewritePercent)
+		case !(p.RewritePercent >= 0 && p.RewritePercent <= 75):
+			return nil, fmt.Errorf("--rewrite is %g, and must be a percentage from 0 to 75: a quarter of the pages is never rewritten", p.RewritePercent)
 		case p.Concurrency < 1 || p.Concurrency > maxConcurrency:
 			return nil, fmt.Errorf("--concurrency is %d, and must be from 1 to %d", p.Concurrency, maxConcurrency)
 		case p.Cache != reports.Cold && p.Cache != reports.Warm:

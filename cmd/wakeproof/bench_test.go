@@ -63,7 +63,7 @@ func TestBenchAndCompareRefuseBadUsage(t *testing.T) {
 		bench + "--metric wake":                             `unknown latency "wake"`,
 		bench + "--live 1GiB":                               "does not fit",
 		bench + "--cache hot":                               "cold or warm",
-		bench + "--rewrite NaN":                             "from 0 to 100",
+		bench + "--rewrite NaN":                             "from 0 to 75",
 		bench + "--concurrency 0":                           "--concurrency is 0",
 		compare + "--threshold 0":                           "--threshold",
 		compare + "--scenario speed":                        "unknown scenario",
