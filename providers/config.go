@@ -75,6 +75,8 @@ type Config struct {
 	Workspace Mounting `json:"workspace,omitempty"`
 	// Clones says that Commands can restore a snapshot while an earlier restore of it runs.
 	Clones bool `json:"clones,omitempty"`
+	// Virtualization is what the guests of Commands run on. Unset, it is VirtualizationNone.
+	Virtualization Virtualization `json:"virtualization,omitempty"`
 }
 
 // Mounting is a command target's statement about its workspace.

@@ -4,6 +4,7 @@
 # Each sandbox has WP_STATE as its own MSB_HOME. msb keeps sockets there, so the scripts reach it by
 # the short name /proc/self/cwd.
 provider: command
+virtualization: kvm
 commands:
   version: msb --version
 

@@ -4,6 +4,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +53,7 @@ func Validate(config providers.Config) error {
 // Describe implements helper.Backend. A version script that fails says that the host lacks the runtime.
 func (b *Backend) Describe(ctx context.Context) (providers.Description, error) {
 	c := b.config.Commands
-	d := providers.Description{RuntimeName: "command", RuntimeVersion: "unknown", Virtualization: providers.VirtualizationNone}
+	d := providers.Description{RuntimeName: "command", RuntimeVersion: "unknown", Virtualization: cmp.Or(b.config.Virtualization, providers.VirtualizationNone)}
 	if c.Version != "" {
 		out, err := b.run(ctx, script{"version", c.Version}, nil)
 		if err != nil {

@@ -121,6 +121,7 @@ func (t *Target) keys() []key {
 		field("retention", &t.Retention, oneOf(providers.RetainSnapshot, providers.RetainMemory)).of(command),
 		field("workspace", &t.Workspace, oneOf(providers.MountDirectory, providers.MountNone)).of(command),
 		field("clones", &t.Clones, value.boolean).of(command),
+		field("virtualization", &t.Virtualization, oneOf(providers.VirtualizationKVM, providers.VirtualizationEmulated, providers.VirtualizationNone)).of(command),
 	}
 }
 

@@ -49,6 +49,8 @@ type Target struct {
 	Retention providers.Retention
 	Workspace providers.Mounting
 	Clones    bool
+	// Virtualization is the user's word for what a command target's guests run on.
+	Virtualization providers.Virtualization
 
 	source string
 	sets   []string
@@ -157,7 +159,7 @@ func (t Target) Config() providers.Config {
 	config := providers.Config{
 		Provider: t.Provider, Runtime: t.Runtime, Firmware: t.Firmware,
 		Accel: t.Accel, Snapshot: t.Snapshot, Integrity: t.Integrity, Restore: t.Restore,
-		Commands: t.Commands, Retention: t.Retention, Workspace: t.Workspace, Clones: t.Clones,
+		Commands: t.Commands, Retention: t.Retention, Workspace: t.Workspace, Clones: t.Clones, Virtualization: t.Virtualization,
 	}
 	if t.Provider == providers.KindCommand && t.File != "" {
 		config.Dir = filepath.Dir(t.File)

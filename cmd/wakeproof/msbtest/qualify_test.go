@@ -101,6 +101,9 @@ func TestTheCommandProviderAloneDrivesMsb(t *testing.T) {
 	example := filepath.Join(testkit.Root(t), "docs", "examples", "msb-command.yaml")
 	report := qualify(t, 0, []string{"--include", filepath.Dir(bin)}, append(small, "--target", example, "--check", "ram-challenge/memory")...)
 	expect(t, report, "ram-challenge/memory", reports.Pass)
+	if got := report.Environment.Virtualization; got != reports.KVMOnEmulatedCPU {
+		t.Errorf("the report says that it ran on %q", got)
+	}
 }
 
 func TestTheSDKsVerdict(t *testing.T) {
