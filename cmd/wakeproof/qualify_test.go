@@ -144,7 +144,7 @@ func TestAFailureHasEvidenceWithoutSecretsAndACommandThatRepeatsIt(t *testing.T)
 	t.Parallel()
 	const secret = "hunter2-hunter2"
 	file := testkit.WriteFile(t, "leaky target.yaml", "provider: qemu\nenv: {TOKEN: "+secret+"}\n"+
-		`workload: {verify: 'echo $TOKEN > /dev/console; head -c 1000000000 /dev/zero; printf "\033[2J$TOKEN"; exit 1'}`+"\n")
+		`workload: {verify: 'echo $TOKEN > /dev/console; dd if=/dev/zero bs=1M count=100; printf "\033[2J$TOKEN" >&2; exit 1'}`+"\n")
 	out, work := t.TempDir(), t.TempDir()
 	got := testkit.Run(t, exitFail, "qualify", "--target", file, "--check", "ram-challenge/create", "--keep", "1h", "--out", out, "--work-dir", work)
 	defer testkit.Run(t, 0, "clean", "--kept", "--work-dir", work)
