@@ -106,6 +106,9 @@ func (s *Session) Case(ctx context.Context, check *Check, name string, body Chec
 		s.firstBad = r.Name
 	}
 	s.failed = s.failed || r.Verdict == reports.Fail
+	if errors.Is(err, providers.ErrTimeout) && s.Report.Environment.Virtualization == reports.KVMOnEmulatedCPU {
+		s.Notef("%s timed out on an emulated CPU, which can itself hang a nested guest. Confirm it on hardware KVM.", r.Name)
+	}
 	s.keepEvidence(r, check, mark)
 	s.record(s.scenario, r.Check)
 	return reported{err}

@@ -11,9 +11,10 @@ import (
 	"github.com/wakeproof/wakeproof/reports"
 )
 
+// These use gVisor, which needs no KVM in the lab: see "The emulator's own defect" in docs/lab.md.
 func TestSuspensionSurvivesPowerLoss(t *testing.T) {
 	t.Parallel()
-	got := testkit.Run(t, 0, "qualify", "--target", "qemu", "--scenario", "host-power-loss", "--set", "challenge=16MiB", "--out", t.TempDir())
+	got := testkit.Run(t, 0, "qualify", "--target", "gvisor", "--scenario", "host-power-loss", "--set", "challenge=16MiB", "--out", t.TempDir())
 	if !strings.Contains(got.Stdout, "host-power-loss/later-suspension") {
 		t.Errorf("got %s", got.Stdout)
 	}
@@ -27,7 +28,7 @@ func TestPowerLossCatchesAHelperThatSkipsItsFsyncs(t *testing.T) {
 		t.Fatalf("%v: %s", err, said)
 	}
 	helper := testkit.WriteFile(t, "helper", fmt.Sprintf("#!/bin/sh\nexec %s %s\n", nosync, testkit.Binary(t, "wakeproof-helper")))
-	testkit.Run(t, exitFail, "lab", "--", "qualify", "--target", "qemu", "--scenario", "host-power-loss",
+	testkit.Run(t, exitFail, "lab", "--", "qualify", "--target", "gvisor", "--scenario", "host-power-loss",
 		"--set", "helper="+helper, "--set", "challenge=16MiB", "--out", out)
 
 	report, err := reports.Load(out)
