@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/fixtures/history"
 	"github.com/wakeproof/wakeproof/fixtures/postgres"
+	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
 
@@ -129,6 +130,10 @@ func (m *Model) run(ctx context.Context, s Schedule, ending bool, play func(*wor
 			w.end()
 			result.judge(w)
 		}
+	}
+	// A switch that broke an invariant can make the next start refuse. That is the finding, not the model's trouble.
+	if result.Violation != nil && errors.As(w.trouble, new(*lifecycle.SwitchError)) {
+		w.trouble = nil
 	}
 	result.Steps, result.Coverage = w.steps, w.coverage
 	return result, errors.Join(w.trouble, context.Cause(ctx))
