@@ -10,7 +10,9 @@ import (
 	"github.com/montanaflynn/stats"
 
 	"github.com/wakeproof/wakeproof/fixtures/audit"
+	"github.com/wakeproof/wakeproof/fixtures/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -75,14 +77,22 @@ func untouched(b *Sandbox, _ int64) int64 {
 	return int64(b.Spec.MemoryMiB)<<20 - b.ChallengeBytes + 32<<20
 }
 
-func fixed(n int64) func(*Sandbox, int64) int64 { return func(*Sandbox, int64) int64 { return n } }
+// servedFiles allows for a runtime that serves a host directory: each of its processes may hold two
+// descriptors for each file that the guest uses, and each cycle adds a marker file, up to a limit.
+func servedFiles(b *Sandbox, cycles int64) int64 {
+	const slack = 16
+	if b.session.Rig.Description.Capabilities.Workspace != providers.WorkspaceDirectory {
+		return slack
+	}
+	return slack + 2*int64(len(b.known))*min(cycles, challenge.KeptMarkers)
+}
 
 var resources = []resource{
 	// Each cycle adds marker files and three journal records; a file system's own journal fills once.
 	{"disk", reports.UnitBytes, func(f footprint) int64 { return f.disk }, func(_ *Sandbox, n int64) int64 { return 8<<20 + n*3*maxJournalBytes }},
 	{"snapshot", reports.UnitBytes, func(f footprint) int64 { return f.snapshot }, untouched},
-	{"processes", "processes", func(f footprint) int64 { return int64(f.processes) }, fixed(1)},
-	{"descriptors", "descriptors", func(f footprint) int64 { return int64(f.total.Descriptors) }, fixed(16)},
+	{"processes", "processes", func(f footprint) int64 { return int64(f.processes) }, func(*Sandbox, int64) int64 { return 1 }},
+	{"descriptors", "descriptors", func(f footprint) int64 { return int64(f.total.Descriptors) }, servedFiles},
 	{"memory", reports.UnitBytes, func(f footprint) int64 { return f.total.Memory }, untouched},
 }
 
