@@ -119,9 +119,6 @@ func (b *Sandbox) Close(ctx context.Context) error {
 	return rig.RemoveAllocation(b.Allocation)
 }
 
-// Forget takes a sandbox out of the session's care, for a scenario that removes it by other means.
-func (b *Sandbox) Forget() { b.closed = true }
-
 // retainsMemory is the error for a check of snapshots on a target that has none.
 func (s *Session) retainsMemory() error {
 	if s.Rig.Description.Capabilities.Retention == providers.RetainMemory {
