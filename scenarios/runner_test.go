@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/wakeproof/wakeproof/fixtures/audit"
 	"github.com/wakeproof/wakeproof/fixtures/interposer"
 	"github.com/wakeproof/wakeproof/fixtures/rig"
 	"github.com/wakeproof/wakeproof/fixtures/workdir"
@@ -103,6 +105,24 @@ func TestGrowthSeesALeakThroughNoiseAndNoneInIt(t *testing.T) {
 		}
 		if growth(steady) != 0 || growth(leaking) < 10 {
 			t.Fatalf("steady grew by %d, and leaking by %d", growth(steady), growth(leaking))
+		}
+	}
+}
+
+func TestNoGrowthInWhatCannotBeSeenIsNoPass(t *testing.T) {
+	seen, hidden := footprint{processes: 1}, footprint{processes: 1, hidden: make([]audit.Process, 1)}
+	for _, c := range []struct {
+		each  footprint
+		blind []string
+	}{{seen, nil}, {hidden, []string{"descriptors"}}, {footprint{}, []string{"processes", "descriptors", "memory"}}} {
+		var blind []string
+		for _, res := range resources {
+			if is[NotApplicable](res.judge(new(Result), new(Sandbox), []footprint{c.each, c.each, c.each})) {
+				blind = append(blind, res.name)
+			}
+		}
+		if !slices.Equal(blind, c.blind) {
+			t.Errorf("%+v: not applicable are %q, want %q", c.each, blind, c.blind)
 		}
 	}
 }

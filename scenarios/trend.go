@@ -10,7 +10,6 @@ import (
 	"github.com/montanaflynn/stats"
 
 	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/rig"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/reports"
@@ -20,9 +19,10 @@ import (
 type footprint struct {
 	took time.Duration
 	// snapshot and disk are measured while suspended; disk is all else that the runtime keeps.
-	snapshot, disk int64
-	processes      int
-	total          audit.Process
+	snapshot, disk, memory int64
+	processes, descriptors int
+	// hidden are the processes whose descriptors could not be counted.
+	hidden []audit.Process
 }
 
 // auditedCycle is Cycle with a look at the host between its steps, outside the timed ones.
@@ -45,8 +45,12 @@ func (b *Sandbox) auditedCycle(ctx context.Context) (f footprint, err error) {
 		return f, err
 	}
 	processes, err := b.Processes(ctx)
-	f.took, f.processes, f.total = suspend.Took+resume.Took, len(processes), audit.Total(processes)
-	f.total.Files = nil
+	f.took, f.processes, f.memory = suspend.Took+resume.Took, len(processes), audit.Total(processes).Memory
+	var served []string
+	if b.session.Rig.Description.Capabilities.Workspace == providers.WorkspaceDirectory {
+		served = append(served, b.Allocation.WorkspaceDir)
+	}
+	f.descriptors, f.hidden = audit.Descriptors(processes, served...)
 	return f, err
 }
 
@@ -70,6 +74,8 @@ type resource struct {
 	of   func(footprint) int64
 	// allowance is the growth over that many cycles that is no leak.
 	allowance func(b *Sandbox, cycles int64) int64
+	// blind, if set, says why seeing no growth would prove nothing.
+	blind func(footprint) error
 }
 
 // untouched is the memory that a guest may still come to use, and its snapshots to hold.
@@ -77,23 +83,32 @@ func untouched(b *Sandbox, _ int64) int64 {
 	return int64(b.Spec.MemoryMiB)<<20 - b.ChallengeBytes + 32<<20
 }
 
-// servedFiles allows for a runtime that serves a host directory: each of its processes may hold two
-// descriptors for each file that the guest uses, and each cycle adds a marker file, up to a limit.
-func servedFiles(b *Sandbox, cycles int64) int64 {
-	const slack = 16
-	if b.session.Rig.Description.Capabilities.Workspace != providers.WorkspaceDirectory {
-		return slack
+func atMost(n int64) func(*Sandbox, int64) int64 { return func(*Sandbox, int64) int64 { return n } }
+
+func noProcess(f footprint) error {
+	if f.processes == 0 {
+		return NotApplicable("the audit saw no process of the guest, and the helper lists no PIDs")
 	}
-	return slack + 2*int64(len(b.known))*min(cycles, challenge.KeptMarkers)
+	return nil
+}
+
+func hiddenProcess(f footprint) error {
+	if len(f.hidden) > 0 {
+		return NotApplicable(fmt.Sprintf("this user cannot see the descriptors of %v", f.hidden))
+	}
+	return noProcess(f)
 }
 
 var resources = []resource{
-	// Each cycle adds marker files and three journal records; a file system's own journal fills once.
-	{"disk", reports.UnitBytes, func(f footprint) int64 { return f.disk }, func(_ *Sandbox, n int64) int64 { return 8<<20 + n*3*maxJournalBytes }},
-	{"snapshot", reports.UnitBytes, func(f footprint) int64 { return f.snapshot }, untouched},
-	{"processes", "processes", func(f footprint) int64 { return int64(f.processes) }, func(*Sandbox, int64) int64 { return 1 }},
-	{"descriptors", "descriptors", func(f footprint) int64 { return int64(f.total.Descriptors) }, servedFiles},
-	{"memory", reports.UnitBytes, func(f footprint) int64 { return f.total.Memory }, untouched},
+	{
+		name: "disk", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.disk },
+		// Each cycle adds marker files and three journal records; a file system's own journal fills once.
+		allowance: func(_ *Sandbox, n int64) int64 { return 8<<20 + n*3*maxJournalBytes },
+	},
+	{name: "snapshot", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.snapshot }, allowance: untouched},
+	{name: "processes", unit: "processes", of: func(f footprint) int64 { return int64(f.processes) }, allowance: atMost(1), blind: noProcess},
+	{name: "descriptors", unit: "descriptors", of: func(f footprint) int64 { return int64(f.descriptors) }, allowance: atMost(16), blind: hiddenProcess},
+	{name: "memory", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.memory }, allowance: untouched, blind: noProcess},
 }
 
 // thirds returns the first and the last third of a series.
@@ -119,6 +134,9 @@ func (res resource) judge(r *Result, b *Sandbox, history []footprint) error {
 	if grown, allowed := growth(series), res.allowance(b, int64(len(series))); grown > allowed {
 		return Failf(fmt.Sprintf("%s to grow by at most %d %s", res.name, allowed, res.unit),
 			"a leak: %s grew by %d %s over %d cycles", res.name, grown, res.unit, len(series))
+	}
+	if res.blind != nil {
+		return res.blind(history[len(history)-1])
 	}
 	return nil
 }

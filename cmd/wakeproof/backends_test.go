@@ -67,6 +67,21 @@ func TestGVisorLeavesTheSharedImageAlone(t *testing.T) {
 		"--set", `commands.verify=[ ! -e "$WP_ROOTFS/written" ] && grep -q localhost "$WP_ROOTFS/etc/hosts"`)
 }
 
+// runsc holds descriptors for each marker file. They must neither raise an alarm nor hide a leak.
+func TestASlowDescriptorLeakShowsBesideServedFiles(t *testing.T) {
+	t.Parallel()
+	const check = "snapshot-cycles/no-growth/descriptors"
+	args := []string{"--check", check, "--cycles", "15", "--set", "challenge=8MiB"}
+	qualifyBackend(t, 0, "gvisor", args...).expect(t, check, reports.Pass, "")
+
+	// Each resume leaves a process with its three standard streams, until the kill.
+	leak := wrappedHelper(t, `case $request in
+		*'"op":"resume"'*) sleep 600 >"$0.out" 2>&1 & echo $! >>"$0.pids";;
+		*'"op":"kill"'*) kill $(cat "$0.pids");;
+		esac`)
+	qualifyBackend(t, exitFail, "gvisor", append(args, "--set", leak)...).expect(t, check, reports.Fail, "a leak: descriptors grew by")
+}
+
 func TestEachContractCheckRunsAlone(t *testing.T) {
 	t.Parallel()
 	contract, err := scenarios.Find("provider-contract")
