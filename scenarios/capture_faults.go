@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/interposer"
@@ -30,14 +31,20 @@ var (
 		Name: "exec-stream", Judges: reports.JudgedRuntime,
 		Proves:  "A capture with a command attached is refused or restores, and the command's stream continues or ends with an error.",
 		Hint:    "The snapshot refers to descriptors of the host that a restore does not have.",
-		Sources: []string{"https://github.com/google/gvisor/issues/11439"},
+		Sources: []string{"https://github.com/google/gvisor/issues/11439", "https://github.com/cloud-hypervisor/cloud-hypervisor/issues/7759"},
+	}
+	execChurn = &Check{
+		Name: "exec-churn", Judges: reports.JudgedRuntime, Long: true,
+		Proves:  "Commands that open and close during a capture end with their own output or an error, and the restored guest takes new ones.",
+		Hint:    "A packet of the runtime's channel, such as vsock, was still queued at the capture, and blocks the queue after the restore.",
+		Sources: []string{"https://github.com/firecracker-microvm/firecracker/issues/5969"},
 	}
 )
 
 var captureFaults = &Scenario{
 	Name: "capture-faults", From: Release, Needs: []target.Capability{target.Suspension},
 	Summary: "A capture that is reported as a success restores, and one that fails leaves the guest running",
-	Checks:  []*Check{fullDisk, interruptedCapture, openExecStream},
+	Checks:  []*Check{fullDisk, interruptedCapture, openExecStream, execChurn},
 	Run:     runCaptureFaults,
 }
 
@@ -76,5 +83,16 @@ func runCaptureFaults(ctx context.Context, s *Session) error {
 		return g.capture(ctx, r, captureFault{})
 	}))
 	_ = s.Check(ctx, openExecStream, g.under(g.captureAttached))
+	_ = s.Check(ctx, execChurn, g.under(func(ctx context.Context, r *Result) error {
+		captures := s.sized(3, 10, 100)
+		for i := 1; i <= captures; i++ {
+			s.Progressf("capture %d of %d", i, captures)
+			if err := g.captureInChurn(ctx, r); err != nil {
+				return fmt.Errorf("capture %d of %d: %w", i, captures, err)
+			}
+		}
+		r.Detailf("%d captures; in the last, %s", captures, r.Detail)
+		return nil
+	}))
 	return err
 }

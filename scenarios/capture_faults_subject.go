@@ -136,6 +136,18 @@ func (g *captureSubject) captureAttached(ctx context.Context, r *Result) error {
 	return nil
 }
 
+func (g *captureSubject) captureInChurn(ctx context.Context, r *Result) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	churn, err := probes.StartChurn(ctx, g.Client.Exec(g.Allocation, g.Generation))
+	if err != nil {
+		return Expect("several commands at once", err)
+	}
+	return g.capture(ctx, r, captureFault{onRunning: func(context.Context) error {
+		return Expect("each command to end with its own output, or an error", churn.Stop())
+	}})
+}
+
 // captureFault is what a check must do about its fault while the capture is judged.
 type captureFault struct {
 	// killsHelper excuses a missing reply, which is otherwise the helper's failure.

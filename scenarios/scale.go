@@ -27,9 +27,9 @@ var (
 	}
 	longSuspension = &Check{
 		Name: "long-suspension", Judges: reports.JudgedRuntime, Long: true,
-		Proves:  "A busy guest with several vCPUs survives a suspension that outlasts its kernel's watchdogs.",
-		Hint:    "The guest takes the pause for a lockup, or something that the snapshot depends on expires.",
-		Sources: []string{"https://github.com/buildbuddy-io/buildbuddy/pull/10482"},
+		Proves:  "After a long suspension, a guest with several vCPUs answers, has its memory, and can be suspended again.",
+		Hint:    "Something that the snapshot or the channel depends on expires, or the guest takes the pause for a lockup.",
+		Sources: []string{"https://github.com/NVIDIA/OpenShell/issues/1603", "https://github.com/buildbuddy-io/buildbuddy/pull/10482"},
 	}
 )
 
