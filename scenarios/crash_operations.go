@@ -154,7 +154,7 @@ func (m *matrix) saveSchedule(r *Result, cell matrixCell) {
 	}
 	dir, err := m.EvidenceDir(r)
 	if err == nil {
-		err = race.Crash(cell.operation.verb, point, race.Fault(cell.Fault), first...).Save(filepath.Join(dir, "schedule.json"))
+		err = race.Crash(cell.operation.verb, point, cell.Fault, first...).Save(filepath.Join(dir, "schedule.json"))
 	}
 	if err != nil {
 		m.Notef("The schedule of %s could not be saved: %v", r.Name, err)

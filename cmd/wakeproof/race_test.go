@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wakeproof/wakeproof/fixtures/crash"
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/scenarios/race"
 )
@@ -30,7 +31,7 @@ func TestRaceFindsAPlantAndReplaysIt(t *testing.T) {
 func TestRaceReplaysOnARealBackend(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "schedule.json")
-	if err := race.Crash(race.Resume, race.Point{Step: "helper:resume:restore"}, race.KillBoth).Save(path); err != nil {
+	if err := race.Crash(race.Resume, race.Point{Step: "helper:resume:restore"}, crash.KillBoth).Save(path); err != nil {
 		t.Fatal(err)
 	}
 	runRace(t, 3, "replay it with --target", "--replay", path)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
+	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 // Serve runs a control plane and its API until ctx ends, and then returns nil. Guests outlive it.
@@ -99,40 +100,38 @@ func (p *Plane) regain(db *store.Store, lease *store.Lease) *store.Lease {
 	return lease
 }
 
-// listen makes a socket that only this user can reach. It goes through the directory's descriptor,
-// because a socket's path is limited to 107 bytes.
-func listen(socket string) (_ net.Listener, unlisten func(), err error) {
-	if err := os.MkdirAll(filepath.Dir(socket), 0o700); err != nil {
+// listen makes a socket that only this user can reach.
+func listen(path string) (_ net.Listener, unlisten func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, nil, err
 	}
-	dir, err := os.Open(filepath.Dir(socket))
+	address, release, err := socket.Address(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer func() {
 		if err != nil {
-			dir.Close()
-			err = fmt.Errorf("listening on %s: %w", socket, err)
+			release()
+			err = fmt.Errorf("listening on %s: %w", path, err)
 		}
 	}()
-	path := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(socket))
-	if conn, err := net.Dial("unix", path); err == nil {
+	if conn, err := net.Dial("unix", address); err == nil {
 		conn.Close()
 		return nil, nil, errors.New("another server answers there")
 	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket {
+	if info, err := os.Lstat(address); err == nil && info.Mode().Type() != fs.ModeSocket {
 		return nil, nil, errors.New("it exists, and is not a socket")
 	}
-	_ = os.Remove(path)
+	_ = os.Remove(address)
 	// Linux gives the file the mode of the unbound socket, so there is no moment at which others can connect.
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		var chmod error
 		err := raw.Control(func(fd uintptr) { chmod = unix.Fchmod(int(fd), 0o600) })
 		return errors.Join(err, chmod)
 	}}
-	listener, err := config.Listen(context.Background(), "unix", path)
+	listener, err := config.Listen(context.Background(), "unix", address)
 	if err != nil {
 		return nil, nil, err
 	}
-	return listener, func() { listener.Close(); dir.Close() }, nil
+	return listener, func() { listener.Close(); release() }, nil
 }

@@ -3,7 +3,6 @@ package lifecycle_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -18,6 +17,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/client"
+	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 func (d *deployment) sql(t *testing.T, statement string) {
@@ -55,13 +55,8 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 	d := newDeployment(t, "")
 	d.serve(t)
 	id := d.create(t)
-	raw := http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
-		dir, err := os.Open(d.Dir)
-		if err != nil {
-			return nil, err
-		}
-		defer dir.Close()
-		return net.Dial("unix", fmt.Sprintf("/proc/self/fd/%d/api.sock", dir.Fd()))
+	raw := http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return socket.Dial(ctx, filepath.Join(d.Dir, "api.sock"))
 	}}}
 	turns := "/v1/sandboxes/" + string(id) + "/turns"
 	for _, c := range []struct {

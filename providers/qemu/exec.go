@@ -3,26 +3,22 @@ package qemu
 import (
 	"context"
 	"crypto/rand"
-	"net"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/qemu/port"
+	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 // ask sends one request to the guest's init. QEMU holds it back until the guest has booted.
 func (m machine) ask(ctx context.Context, req port.Request) (providers.Result, error) {
-	socket, release, err := m.freePort(ctx)
+	name, release, err := m.freePort(ctx)
 	if err != nil {
 		return providers.Result{}, err
 	}
 	defer release()
-	var conn net.Conn
-	err = m.withSocketPath(socket, func(path string) (err error) {
-		conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
-		return err
-	})
+	conn, err := socket.Dial(ctx, m.path(name))
 	if err != nil {
 		return providers.Result{}, err
 	}
@@ -44,7 +40,7 @@ func (m machine) ask(ctx context.Context, req port.Request) (providers.Result, e
 }
 
 // freePort reserves a port against other helpers.
-func (m machine) freePort(ctx context.Context) (socket string, release func(), err error) {
+func (m machine) freePort(ctx context.Context) (name string, release func(), err error) {
 	for {
 		for i := range port.Count {
 			release, err := helper.FileLocks{}.TryLock(ctx, m.path(portSocket(i)+".lock"))

@@ -16,6 +16,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/proc"
 	"github.com/wakeproof/wakeproof/providers/qemu/port"
+	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 // machine is one QEMU process and its files.
@@ -45,28 +46,19 @@ func (m machine) makeDir() error          { return os.MkdirAll(m.dir(), 0o700) }
 // console is shared by all generations, so that it is still there when one has been removed.
 func (m machine) console() string { return filepath.Join(m.ScratchDir(), "console.log") }
 
-// withSocketPath gives do a name for a socket that fits a socket address however deep the directory is.
-func (m machine) withSocketPath(name string, do func(path string) error) error {
-	dir, err := os.Open(m.dir())
+func (m machine) listen(name string) (*os.File, error) {
+	address, release, err := socket.Address(m.path(name))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer dir.Close()
-	return do(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), name))
-}
-
-func (m machine) listen(name string) (f *os.File, err error) {
-	err = m.withSocketPath(name, func(path string) error {
-		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
-		if err != nil {
-			return err
-		}
-		listener.SetUnlinkOnClose(false)
-		defer listener.Close()
-		f, err = listener.File()
-		return err
-	})
-	return f, err
+	defer release()
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false)
+	defer listener.Close()
+	return listener.File()
 }
 
 // launch starts QEMU on sockets that listen already, so that no client has to poll for them.

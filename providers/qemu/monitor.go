@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/digitalocean/go-qemu/qmp"
+	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 // monitor is a QMP connection.
@@ -28,13 +29,14 @@ type runState string
 const running runState = "running"
 
 // withMonitor connects, which waits for a QEMU that is still starting.
-func (m machine) withMonitor(ctx context.Context, socket string, do func(*monitor) error) error {
-	mon := &monitor{migrations: make(chan string, 64)}
-	err := m.withSocketPath(socket, func(path string) (err error) {
-		mon.qmp, err = qmp.NewSocketMonitor("unix", path, 0)
-		return err
-	})
+func (m machine) withMonitor(ctx context.Context, name string, do func(*monitor) error) error {
+	address, release, err := socket.Address(m.path(name))
 	if err != nil {
+		return err
+	}
+	defer release()
+	mon := &monitor{migrations: make(chan string, 64)}
+	if mon.qmp, err = qmp.NewSocketMonitor("unix", address, 0); err != nil {
 		return err
 	}
 	hangUp := func() { _ = mon.qmp.Disconnect() }

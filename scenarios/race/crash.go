@@ -4,24 +4,14 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/wakeproof/wakeproof/fixtures/crash"
 	"github.com/wakeproof/wakeproof/providers"
-)
-
-// Fault is a column of the crash matrix.
-type Fault string
-
-// The faults of the crash matrix.
-const (
-	KillPlane  Fault = "kill-plane"
-	KillHelper Fault = "kill-helper"
-	KillBoth   Fault = "kill-both"
-	LoseReply  Fault = "lose-reply"
 )
 
 // Crash returns the schedule of one cell of the crash matrix: a fault at a point of create,
 // suspend, resume, stop or delete, or of the input that wakes an idle sandbox. first is what the
 // user does to the sandbox before that.
-func Crash(op Verb, point Point, fault Fault, first ...Verb) Schedule {
+func Crash(op Verb, point Point, fault crash.Fault, first ...Verb) Schedule {
 	s := Schedule{FormatVersion: FormatVersion, Real: true, Note: fmt.Sprintf("%s: %s %s", op, fault, point)}
 	var before []Verb
 	switch op {
@@ -43,7 +33,7 @@ func Crash(op Verb, point Point, fault Fault, first ...Verb) Schedule {
 	if s.Moves = append(s.Moves, request); request.Hold {
 		run.Actor = Client
 	}
-	if call, ok := strings.CutPrefix(point.Step, "call:"); ok && fault == LoseReply {
+	if call, ok := strings.CutPrefix(point.Step, "call:"); ok && fault == crash.LoseReply {
 		s.Moves = append(s.Moves, lostCall(call, point.After)...)
 		return s
 	}
@@ -51,12 +41,12 @@ func Crash(op Verb, point Point, fault Fault, first ...Verb) Schedule {
 		s.Moves = append(s.Moves, run)
 	}
 	switch fault {
-	case KillHelper, KillBoth:
+	case crash.KillHelper, crash.KillBoth:
 		s.Moves = append(s.Moves, Move{Do: EndHelper, Sandbox: "a"})
-	case LoseReply:
+	case crash.LoseReply:
 		s.Moves = append(s.Moves, Move{Do: DropReply, Sandbox: "a"}, Move{Do: Run, Sandbox: "a", Actor: Orphan})
 	}
-	if fault == KillPlane || fault == KillBoth {
+	if fault == crash.KillPlane || fault == crash.KillBoth {
 		s.Moves = append(s.Moves, Move{Do: Restart})
 	}
 	return s

@@ -3,6 +3,7 @@ package race
 import (
 	"testing"
 
+	"github.com/wakeproof/wakeproof/fixtures/crash"
 	"github.com/wakeproof/wakeproof/fixtures/postgres/pgtest"
 )
 
@@ -14,7 +15,7 @@ func TestSchedulesOfLostCallsComeToTheirPoints(t *testing.T) {
 	} {
 		for _, call := range calls {
 			for _, after := range []bool{false, true} {
-				s := Crash(op, Point{Step: "call:" + call, After: after}, LoseReply)
+				s := Crash(op, Point{Step: "call:" + call, After: after}, crash.LoseReply)
 				if result := replay(t, model, s); result.Violation != nil || len(result.Missed) > 0 {
 					t.Errorf("%s: missed %q\n%s", s.Note, result.Missed, result.Explain())
 				}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wakeproof/wakeproof/fixtures/crash"
 	"github.com/wakeproof/wakeproof/fixtures/history"
 	"github.com/wakeproof/wakeproof/fixtures/postgres"
 	"github.com/wakeproof/wakeproof/fixtures/postgres/pgtest"
@@ -146,9 +147,9 @@ func TestCellsOfTheCrashMatrixReachTheirPoints(t *testing.T) {
 		Delete:  {"commit:deleting", "helper:kill:settle"},
 	} {
 		for _, step := range steps {
-			faults := []Fault{KillPlane}
+			faults := []crash.Fault{crash.KillPlane}
 			if strings.HasPrefix(step, "helper:") {
-				faults = append(faults, KillHelper, KillBoth, LoseReply)
+				faults = append(faults, crash.KillHelper, crash.KillBoth, crash.LoseReply)
 			}
 			for _, fault := range faults {
 				for _, after := range []bool{false, true} {

@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/wakeproof/wakeproof/fixtures/crash"
 )
 
 func TestBadSchedulesAreRefusedWithTheReason(t *testing.T) {
@@ -33,7 +35,7 @@ func TestBadSchedulesAreRefusedWithTheReason(t *testing.T) {
 }
 
 func FuzzSchedule(f *testing.F) {
-	f.Add(Crash(Resume, Point{Step: "helper:resume:restore", After: true}, KillBoth).encode())
+	f.Add(Crash(Resume, Point{Step: "helper:resume:restore", After: true}, crash.KillBoth).encode())
 	f.Add([]byte(`{"format_version":1,"note":"]\n}","capacity":1,"moves":[{"do":"wait","for":"1h"},{"do":"fail","sandbox":"d","call":"boot"}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s, err := parse(data)

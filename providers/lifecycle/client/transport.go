@@ -8,37 +8,22 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 // Client is safe for concurrent use, and outlives a restart of the server. A refusal is an
 // *api.Error; a server that cannot be reached is api.ErrUnavailable. It never repeats a request.
 type Client struct{ http *http.Client }
 
-// New returns a client of the server at socket.
-func New(socket string) *Client {
+// New returns a client of the server whose socket is at path.
+func New(path string) *Client {
 	// A kept connection would fail the first request after a restart, and a new one costs microseconds.
 	return &Client{http: &http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, socket) },
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return socket.Dial(ctx, path) },
 	}}}
-}
-
-// dial goes through the directory's descriptor, because a socket's path is limited to 107 bytes.
-func dial(ctx context.Context, socket string) (net.Conn, error) {
-	dir, err := os.Open(filepath.Dir(socket))
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(socket)))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", socket, err)
-	}
-	return conn, nil
 }
 
 func get[Out any](ctx context.Context, c *Client, path string) (Out, error) {
