@@ -55,9 +55,10 @@ var (
 
 var explicitSuspension = &Scenario{
 	Name: "explicit-suspension", From: Release,
-	Summary: "Suspend, resume, stop and start on request, and resumes that fail",
+	Summary: "Suspend, resume, stop, start and delete on request, and resumes that fail",
 	Checks: []*Check{
-		explicitWorks, explicitBusy, explicitResumes, explicitStrict, explicitStops, explicitDiscards, explicitUnsupported, invariantsHold,
+		explicitWorks, explicitBusy, explicitResumes, explicitStrict, explicitStops, explicitDiscards, deleteWhenStuck,
+		explicitUnsupported, invariantsHold,
 	},
 	Run: func(ctx context.Context, s *Session) error {
 		return s.WithControl(ctx, func(c *Control) error {
@@ -72,6 +73,9 @@ var explicitSuspension = &Scenario{
 				controlStep{check: explicitDiscards, body: func(ctx context.Context, _ *Result) error {
 					return inTurn(ctx, u.Suspend, u.Start, u.expectFreshBoot, c.Plane.Settle)
 				}},
+				controlStep{deleteWhenStuck, "provisioning", c.deleteStuckStart},
+				controlStep{deleteWhenStuck, "suspending", c.deleteStuck(api.ActionSuspend, agent.OpPark, api.Suspending)},
+				controlStep{deleteWhenStuck, "resuming", c.deleteStuck(api.ActionResume, agent.OpActivate, api.Resuming)},
 				controlStep{check: explicitUnsupported, body: u.unsupported},
 			)
 		})

@@ -19,8 +19,9 @@ import (
 var (
 	idleAfterTurn = &Check{
 		Name: "after-a-turn", Judges: reports.JudgedHelper, Always: true,
-		Proves: "A sandbox is suspended only after a Turn has ended and the idle time has passed, however long and silent the Turn.",
-		Hint:   "The idle clock ran during the Turn, or the capture failed.",
+		Proves:  "A sandbox is suspended only after a Turn has ended and the idle time has passed, however long and silent the Turn.",
+		Hint:    "The idle clock ran during the Turn, or the capture failed.",
+		Sources: []string{"https://github.com/superradcompany/microsandbox/pull/934"},
 	}
 	idleReads = &Check{
 		Name: "reads-do-not-wake", Judges: reports.JudgedBundled,
@@ -31,6 +32,12 @@ var (
 		Name: "wake", Judges: reports.JudgedHelper, Family: true,
 		Proves: "Input, an upload and a listing each wake the sandbox with its memory, and restart the idle clock.",
 		Hint:   "The restore or the handshake failed; the timeline has the cause.",
+	}
+	idleAfterResume = &Check{
+		Name: "after-a-resume", Judges: reports.JudgedBundled,
+		Proves:  "A sandbox that is resumed with no work to do stays up for a whole new idle time.",
+		Hint:    "The idle clock counts from the creation or the last Turn, and not from the resume.",
+		Sources: []string{"https://github.com/superserve-ai/sandbox/pull/123"},
 	}
 	idleCancelled = &Check{
 		Name: "work-cancels", Judges: reports.JudgedHelper,
@@ -52,7 +59,7 @@ var (
 var idleSuspension = &Scenario{
 	Name: "idle-suspension", From: Release, Needs: []target.Capability{target.Suspension},
 	Summary: "An idle sandbox suspends itself, and work wakes it",
-	Checks:  []*Check{idleAfterTurn, idleReads, idleWakes, idleCancelled, idleExpires, idleCapacity, invariantsHold},
+	Checks:  []*Check{idleAfterTurn, idleReads, idleWakes, idleAfterResume, idleCancelled, idleExpires, idleCapacity, invariantsHold},
 	Run: func(ctx context.Context, s *Session) error {
 		return s.WithControl(ctx, func(c *Control) error {
 			c.Plane.Settings.Policy.IdleAfter = idleTime
@@ -63,6 +70,7 @@ var idleSuspension = &Scenario{
 				controlStep{idleWakes, "input", i.wakeByInput},
 				controlStep{idleWakes, "upload", i.wakeBy(func(ctx context.Context) error { return i.Upload(ctx, "kept.txt", []byte(i.ID)) })},
 				controlStep{idleWakes, "listing", i.wakeBy(func(ctx context.Context) error { _, err := i.Files(ctx); return err })},
+				controlStep{check: idleAfterResume, body: i.afterResume},
 				controlStep{check: idleCancelled, body: i.cancelled},
 				controlStep{check: idleExpires, body: i.expires},
 				controlStep{check: idleCapacity, body: i.capacity},
@@ -78,18 +86,34 @@ const idleTime = 250 * time.Millisecond
 // idler is a tenant that each check leaves at rest.
 type idler struct{ *tenant }
 
-// rest waits for the next suspension, and checks that it began no sooner than idleTime after the last Turn.
+// rest waits for the next suspension, and checks that it began no sooner than idleTime after the
+// last Turn or, if that came later, the last wake.
 func (i idler) rest(ctx context.Context, last api.Turn) error {
 	if err := awaitIdleSuspension(ctx, i.Sandbox); err != nil {
 		return err
 	}
 	events, err := i.Observe(ctx)
+	active, activity := last.FinishedAt, "the Turn's end"
 	for _, e := range events {
-		if e.Phase == api.PhaseQuiescing && e.At.After(last.StartedAt) && e.At.Sub(last.FinishedAt) < idleTime {
-			return Failf(fmt.Sprintf("%s of inactivity before a suspension", idleTime), "one began %s after the Turn's end", e.At.Sub(last.FinishedAt))
+		if e.Kind == api.EventPhase && e.Phase == api.PhaseRunning && e.At.After(active) {
+			active, activity = e.At, "the resume"
+		}
+		if e.Phase == api.PhaseQuiescing && e.At.After(last.StartedAt) && e.At.Sub(active) < idleTime {
+			return Failf(fmt.Sprintf("%s of inactivity before a suspension", idleTime), "one began %s after %s", e.At.Sub(active), activity)
 		}
 	}
 	return err
+}
+
+// afterResume finds a sandbox whose idle time has run out, since that is why it is suspended.
+func (i idler) afterResume(ctx context.Context, _ *Result) error {
+	if err := i.Resume(ctx); err != nil {
+		return err
+	}
+	if err := i.rest(ctx, i.LastTurn); err != nil {
+		return err
+	}
+	return inTurn(ctx, i.verifyRestored, i.readBackAndRest)
 }
 
 func (i idler) readBackAndRest(ctx context.Context) error {
@@ -199,10 +223,8 @@ func (i idler) cancelled(ctx context.Context, _ *Result) error {
 		return err
 	}
 	awake := i.LastTurn.Generation
-	select {
-	case <-parking.Fired():
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if err := parking.Await(ctx); err != nil {
+		return err
 	}
 	turn, err := i.Submit(ctx, providers.Command{})
 	if release(); err == nil {

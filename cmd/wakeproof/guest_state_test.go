@@ -30,6 +30,7 @@ func TestCaptureFaultsOnQEMU(t *testing.T) {
 	run.expect(t, "capture-faults/full-disk/no-room", reports.Pass, "the guest ran on and a retry restored")
 	run.expect(t, "capture-faults/full-disk/half", reports.Pass, "the guest ran on and a retry restored")
 	run.expect(t, "capture-faults/exec-stream", reports.Pass, "the stream")
+	run.expect(t, "capture-faults/exec-churn", reports.Pass, "3 captures")
 }
 
 func TestGVisorsKnownDefectsAreFound(t *testing.T) {
