@@ -48,6 +48,7 @@ func runRaces(ctx context.Context, s *Session) error {
 func (s *Session) explore(server *postgres.Server, opts race.Options) CheckFunc {
 	return func(ctx context.Context, r *Result) error {
 		opts.Seed = r.Seed
+		opts.Progress = func(schedules int) { s.Progressf("schedule %d of at most %d", schedules, opts.Schedules) }
 		summary, err := race.Explore(ctx, server, opts)
 		if failure := summary.Failure; failure != nil {
 			path, err := failure.Save(filepath.Join(s.Options.Out, "evidence", r.Name))

@@ -23,6 +23,8 @@ type Options struct {
 	Target *Target
 	// Found, if set, is told of a failure before it is shrunk.
 	Found func(Result)
+	// Progress, if set, is told after each schedule how many have run.
+	Progress func(schedules int)
 }
 
 // Summary is what an exploration did.
@@ -102,6 +104,9 @@ func (s *search) work(ctx context.Context, model *Model) error {
 		s.Coverage.merge(result.Coverage)
 		if result.Violation != nil && (s.Failure == nil || n < s.failedAt) {
 			s.Failure, s.failedAt = &result, n
+		}
+		if opts.Progress != nil {
+			opts.Progress(s.Schedules)
 		}
 		s.mu.Unlock()
 	}
