@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -101,8 +102,7 @@ func Marked(entry string) ([]ID, error) {
 	}
 	var found []ID
 	for _, p := range all {
-		// An error means that the process has gone, or is another user's.
-		if env, _ := p.Environ(); p.PID == os.Getpid() || !slices.Contains(env, entry) {
+		if p.PID == os.Getpid() || !slices.Contains(environment(p), entry) {
 			continue
 		}
 		if id, ok := Identify(p.PID); ok {
@@ -112,9 +112,35 @@ func Marked(entry string) ([]ID, error) {
 	return found, nil
 }
 
+// execLimit keeps a stranger whose exec hangs, as on a dead file server, from holding up a search.
+const execLimit = 5 * time.Second
+
+// environment is empty for a process that has gone, or is another user's. It also reads as empty in
+// the middle of exec, so that is believed only of a program that was loaded both before and after.
+// Linux sets a program's start of code after its environment.
+func environment(p procfs.Proc) []string {
+	var before procfs.ProcStat
+	for start := time.Now(); time.Since(start) < execLimit; {
+		if env, err := p.Environ(); err != nil || len(env) > 0 {
+			return env
+		}
+		after, err := p.Stat()
+		switch {
+		case err != nil || after.VSize == 0: // a kernel thread, or one that is exiting
+			return nil
+		case after.StartCode == 0:
+			time.Sleep(100 * time.Microsecond)
+		case after.StartCode == before.StartCode && after.StartStack == before.StartStack:
+			return nil
+		}
+		before = after
+	}
+	return nil
+}
+
 // KillMarked ends the marked processes, and those that they fork meanwhile, and confirms their exit.
 func KillMarked(ctx context.Context, entry string) error {
-	// A process in the middle of exec shows no environment, so one empty look proves little.
+	// One look misses a process that forks and exits between the listing and its turn.
 	for empty := 0; empty < 2; {
 		found, err := Marked(entry)
 		if err != nil {
