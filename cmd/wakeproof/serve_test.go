@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/wakeproof/wakeproof/fixtures/plane"
 	"github.com/wakeproof/wakeproof/fixtures/postgres/pgtest"
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
@@ -166,6 +168,19 @@ func TestAPostgreSQLRestartAndASecondServerLoseAndDuplicateNothing(t *testing.T)
 			t.Fatal(err)
 		}
 	}
+
+	// Requests work again before the lease is taken again, and until then a second server would get in.
+	conn, err := pgx.Connect(t.Context(), db.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(context.Background())
+	waitUntil(t, func() (held bool) {
+		if err := conn.QueryRow(t.Context(), `SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted)`).Scan(&held); err != nil {
+			t.Fatal(err)
+		}
+		return held
+	})
 
 	// A second server in a directory of its own finds the same database, and its lease held.
 	record, err := os.ReadFile(filepath.Join(s.dir, "deployment.json"))
