@@ -25,42 +25,23 @@ var (
 	}
 )
 
-// checkRandomness restores one snapshot twice in turn, which every runtime with snapshots allows.
-func (s *Session) checkRandomness(ctx context.Context, r *Result) error {
-	p, err := s.startProbe(ctx, probes.Random)
-	if err != nil {
-		return err
-	}
-	if _, err := p.Suspend(ctx); err != nil {
-		return err
-	}
-	var unaided, woken [2]probes.Reading
-	for i := range 2 {
-		if err := p.restore(ctx, p.Attempt()); err != nil {
-			return err
-		}
-		if unaided[i], err = p.read(ctx, p.Exec, probes.Random); err != nil {
-			return err
-		}
-		if _, err := p.wake(ctx); err != nil {
-			return err
-		}
-		if woken[i], err = p.read(ctx, p.Exec, probes.Random); err != nil {
-			return err
-		}
-		if err := inTurn(ctx, p.Verify, p.Discard); err != nil {
+// randomSnapshots is how many must repeat nothing. One can by luck: Linux reseeds on a timer, which
+// in a young guest falls due every few seconds, and may do so just as the guest is restored.
+const randomSnapshots = 3
+
+func (s *Session) checkRandomness(ctx context.Context, r *Result) (err error) {
+	var alone, after int
+	for i := 0; i < randomSnapshots && alone+after == 0; i++ {
+		if alone, after, err = s.countRepeatedDraws(ctx); err != nil {
 			return err
 		}
 	}
-	// One may be further along the same sequence than the other, so each is held against all of the other's.
 	repeats := func(count int) error {
 		if count == 0 {
 			return nil
 		}
 		return fmt.Errorf("two restores of one snapshot drew %d of the same random values", count)
 	}
-	alone := unaided[0].Draws.Repeats(unaided[1].Draws)
-	after := woken[0].Draws.Fresh().Repeats(unaided[1].Draws, woken[1].Draws) + woken[1].Draws.Fresh().Repeats(unaided[0].Draws, woken[0].Draws)
 	r.Measure("repeated unaided", float64(alone), "")
 	r.Measure("repeated after the wake", float64(after), "")
 	if after > 0 {
@@ -70,7 +51,41 @@ func (s *Session) checkRandomness(ctx context.Context, r *Result) error {
 		return Expect("the runtime to reseed the guest before it runs", repeats(alone))
 	}
 	r.Detail = s.unaided(repeats(alone), "no value repeats", "no value repeats", target.Entropy)
-	return p.Close(ctx)
+	return nil
+}
+
+// countRepeatedDraws restores a new guest's snapshot twice in turn, which every runtime with snapshots
+// allows. It counts the values that both drew, before the agent's wake and after it.
+func (s *Session) countRepeatedDraws(ctx context.Context) (alone, after int, err error) {
+	p, err := s.startProbe(ctx, probes.Random)
+	if err != nil {
+		return 0, 0, err
+	}
+	if _, err := p.Suspend(ctx); err != nil {
+		return 0, 0, err
+	}
+	var unaided, woken [2]probes.Reading
+	for i := range 2 {
+		if err := p.restore(ctx, p.Attempt()); err != nil {
+			return 0, 0, err
+		}
+		if unaided[i], err = p.read(ctx, p.Exec, probes.Random); err != nil {
+			return 0, 0, err
+		}
+		if _, err := p.wake(ctx); err != nil {
+			return 0, 0, err
+		}
+		if woken[i], err = p.read(ctx, p.Exec, probes.Random); err != nil {
+			return 0, 0, err
+		}
+		if err := inTurn(ctx, p.Verify, p.Discard); err != nil {
+			return 0, 0, err
+		}
+	}
+	// One may be further along the same sequence than the other, so each is held against all of the other's.
+	alone = unaided[0].Draws.Repeats(unaided[1].Draws)
+	after = woken[0].Draws.Fresh().Repeats(unaided[1].Draws, woken[1].Draws) + woken[1].Draws.Fresh().Repeats(unaided[0].Draws, woken[0].Draws)
+	return alone, after, p.Close(ctx)
 }
 
 func (s *Session) checkCloneDisks(ctx context.Context, r *Result) error {
