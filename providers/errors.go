@@ -1,6 +1,7 @@
 package providers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -55,11 +56,19 @@ const RestoreAttemptClosed = ErrAttemptClosed
 type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
+	// Owner is set where the helper knows who must act.
+	Owner Owner `json:"owner,omitempty"`
 }
 
-// Errorf makes a refusal.
+// Errorf makes a refusal. It keeps the owner of an error among the arguments.
 func Errorf(code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	refusal := &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	for _, arg := range args {
+		if cause, ok := arg.(error); ok {
+			refusal.Owner = cmp.Or(refusal.Owner, OwnerOf(cause))
+		}
+	}
+	return refusal
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }

@@ -1,6 +1,10 @@
 package providers
 
-import "time"
+import (
+	"crypto/rand"
+	"strings"
+	"time"
+)
 
 // Paths that are the same in every guest.
 const (
@@ -100,3 +104,6 @@ type Info struct {
 	Computes  []Compute  `json:"computes,omitempty"`
 	Snapshots []Snapshot `json:"snapshots,omitempty"`
 }
+
+// NewID returns a random identifier that the provider contract accepts.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }

@@ -128,7 +128,7 @@ type Waiver struct {
 
 // Add appends a check to the named scenario, which it starts if need be.
 func (r *Report) Add(scenario string, c Check) {
-	c.tame()
+	c.sanitize()
 	r.add(scenario, "", c)
 }
 

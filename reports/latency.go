@@ -80,7 +80,7 @@ func (r *Report) Latency(s Series) *Latency {
 
 // Add records one operation that succeeded.
 func (l *Latency) Add(took Millis, s Sample) {
-	s.tame()
+	s.sanitize()
 	l.SamplesMS = append(l.SamplesMS, took)
 	l.Samples = append(l.Samples, s)
 }

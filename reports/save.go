@@ -36,11 +36,11 @@ var Formats = []Format{
 func (r *Report) Save(dir string) error {
 	r.FormatVersion = FormatVersion
 	for _, c := range r.Checks() {
-		c.tame()
+		c.sanitize()
 	}
-	tameText(reflect.ValueOf(&r.Environment))
-	tameText(reflect.ValueOf(r.Notes))
-	tameText(reflect.ValueOf(r.Comparison))
+	sanitizeText(reflect.ValueOf(&r.Environment))
+	sanitizeText(reflect.ValueOf(r.Notes))
+	sanitizeText(reflect.ValueOf(r.Comparison))
 	r.Stopped = safeLines(r.Stopped)
 	// Readers may count on these lists being there.
 	if r.Scenarios == nil {

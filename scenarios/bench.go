@@ -8,7 +8,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/wakeproof/wakeproof/fixtures/lab/here"
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -111,7 +111,7 @@ func (b Benchmark) caseName(watch *stopwatch, s reports.Series) string {
 }
 
 func (b Benchmark) reproduction(opts Options, watch *stopwatch, p Point) string {
-	return shellescape.QuoteCommand(slices.Concat(here.Command(), []string{"bench"}, targetWords(opts.Target, "--target", "--set"), []string{
+	return shellescape.QuoteCommand(slices.Concat(emulation.Command(), []string{"bench"}, targetWords(opts.Target, "--target", "--set"), []string{
 		"--seed", fmt.Sprint(opts.Seed), "--samples", fmt.Sprint(b.Samples), "--metric", watch.latencies[0],
 		"--memory", p.Memory.String(), "--live", p.Live.String(), "--rewrite", fmt.Sprint(p.RewritePercent),
 		"--concurrency", fmt.Sprint(p.Concurrency), "--cache", string(p.Cache),

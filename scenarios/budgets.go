@@ -40,13 +40,13 @@ func budgetsOf(t target.Target) ([]gates.Budget, error) {
 }
 
 func runBudgets(ctx context.Context, s *Session) error {
-	budgets, err := budgetsOf(s.Rig.Target)
+	budgets, err := budgetsOf(s.Install.Target)
 	if err != nil || len(budgets) == 0 {
 		return cmp.Or(err, Undecidedf("the target has no budgets"))
 	}
 	plan := gates.NewPlan(gates.FirstLook, cmp.Or(s.Options.MaxSamples, gates.LastLook), len(budgets))
 	for _, watch := range stopwatches {
-		m := s.newSampler(watch, StandardPoint(s.Rig.Target))
+		m := s.newSampler(watch, StandardPoint(s.Install.Target))
 		for _, budget := range budgets {
 			if !slices.Contains(watch.latencies, budget.Latency) {
 				continue

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -73,13 +73,13 @@ func runCaptureFaults(ctx context.Context, s *Session) error {
 	for _, moment := range interruptions {
 		_ = s.Case(ctx, interruptedCapture, moment.name, g.under(func(ctx context.Context, r *Result) error {
 			kill := interposer.KillHelperAfter(time.Duration(moment.share * float64(g.took)))
-			defer s.Rig.Interposer.Inject(interposer.Starts(providers.OpSuspend), kill).Remove()
+			defer s.Install.Interposer.Inject(interposer.Starts(providers.OpSuspend), kill).Remove()
 			return g.capture(ctx, r, captureFault{killsHelper: true})
 		}))
 	}
 	_ = s.Case(ctx, interruptedCapture, "deadline", g.under(func(ctx context.Context, r *Result) error {
 		hurry := interposer.Alter("short-deadline", func(req *providers.Request) { req.Deadline = time.Now().Add(g.took / 2) })
-		defer s.Rig.Interposer.Inject(interposer.Starts(providers.OpSuspend), hurry).Remove()
+		defer s.Install.Interposer.Inject(interposer.Starts(providers.OpSuspend), hurry).Remove()
 		return g.capture(ctx, r, captureFault{})
 	}))
 	_ = s.Check(ctx, openExecStream, g.under(g.captureAttached))

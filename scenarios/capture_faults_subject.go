@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/probes"
-	"github.com/wakeproof/wakeproof/fixtures/smalldisk"
+	"github.com/wakeproof/wakeproof/fixtures/faults/smalldisk"
+	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/reports"
@@ -187,7 +187,7 @@ func (g *captureSubject) capture(ctx context.Context, r *Result, fault captureFa
 	case code == providers.ErrCaptureFailed || code == providers.ErrAttemptClosed:
 		r.Detailf("the guest ran on and a retry restored, after %v", cause)
 		return inTurn(ctx, g.expectRunningOn, g.expectNoSnapshot, fault.running, g.retry)
-	case code == providers.ErrSourceLost && g.session.Rig.Description.Capabilities.CaptureEndsSource:
+	case code == providers.ErrSourceLost && g.session.Install.Description.Capabilities.CaptureEndsSource:
 		if err := inTurn(ctx, g.ExpectNoCompute, g.expectNoSnapshot); err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/wakeproof/wakeproof/fixtures/lab/here"
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -63,7 +63,7 @@ func Compare(ctx context.Context, opts Options, c Comparison) (*reports.Report, 
 
 func (r *Runner) startSide(ctx context.Context, side reports.Side) (*Runner, error) {
 	opts := r.Options
-	opts.Out, opts.Run = filepath.Join(opts.Out, string(side)), r.Rig.Run
+	opts.Out, opts.Run = filepath.Join(opts.Out, string(side)), r.Install.Run
 	if side == reports.Baseline {
 		opts.Target = opts.comparison.Baseline
 	}
@@ -104,7 +104,7 @@ func (r *Runner) showSides(baseline, candidate *Runner) {
 
 // baselineSuspends is the error for a check that needs suspension of a baseline that has none.
 func (s *Session) baselineSuspends() error {
-	if !s.Options.comparison.baseline.Rig.Description.Capabilities.Suspension {
+	if !s.Options.comparison.baseline.Install.Description.Capabilities.Suspension {
 		return NotApplicable("the baseline does not declare the capability suspension")
 	}
 	return nil
@@ -120,7 +120,7 @@ func (s *Session) blameSide(owner *Runner, err error) error {
 
 // reproduction is the command that runs one of the joint scenarios alone.
 func (c *Comparison) reproduction(opts Options, scenario string) string {
-	words := slices.Concat(here.Command(), []string{"compare"},
+	words := slices.Concat(emulation.Command(), []string{"compare"},
 		targetWords(c.Baseline, "--baseline", "--set-baseline"), targetWords(opts.Target, "--candidate", "--set-candidate"))
 	words = append(words, "--scenario", scenario, "--seed", fmt.Sprint(opts.Seed))
 	if scenario == "latency" {

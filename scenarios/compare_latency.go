@@ -43,7 +43,7 @@ func runLatency(ctx context.Context, s *Session) error {
 	var duels []*duel
 	metrics := 0
 	for _, watch := range []*stopwatch{cycleWatch, createWatch} {
-		d := &duel{baseline: s.newSampler(watch, StandardPoint(c.Baseline)), candidate: s.newSampler(watch, StandardPoint(s.Rig.Target))}
+		d := &duel{baseline: s.newSampler(watch, StandardPoint(c.Baseline)), candidate: s.newSampler(watch, StandardPoint(s.Install.Target))}
 		d.baseline.owner, d.baseline.side, d.candidate.side = c.baseline, reports.Baseline, reports.Candidate
 		if err := cmp.Or(d.candidate.applies(), s.baselineSuspends()); err != nil && watch.suspends {
 			s.Notef("Suspend and resume were not compared: %v.", err)
@@ -129,7 +129,7 @@ func (d *duel) verdict() reports.Verdict {
 		waives := func(w target.Waiver) bool {
 			return w.Check == path.Join(d.candidate.scenario.Name, noSlower.Name, shift.Name) && w.Applies(d.candidate.Report.StartedAt)
 		}
-		if shift.Verdict == reports.Fail && slices.ContainsFunc(d.candidate.Rig.Target.Waivers, waives) {
+		if shift.Verdict == reports.Fail && slices.ContainsFunc(d.candidate.Install.Target.Waivers, waives) {
 			verdicts[i] = reports.Pass
 		}
 	}

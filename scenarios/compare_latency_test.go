@@ -7,7 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/fixtures/install"
+	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/reports/gates"
@@ -17,7 +18,7 @@ import (
 func scriptedDuel(waivers ...target.Waiver) (*duel, *[]reports.Side) {
 	runner := &Runner{
 		Report: &reports.Report{StartedAt: time.Now()}, progress: newProgress(nil),
-		Rig: &rig.Rig{Resolved: &rig.Resolved{Target: target.Target{Waivers: waivers}}},
+		Install: &install.Installation{Installation: &prepare.Installation{Resolved: &prepare.Resolved{Target: target.Target{Waivers: waivers}}}},
 	}
 	s, order := &Session{Runner: runner, scenario: latencyScenario}, &[]reports.Side{}
 	side := func(side reports.Side, took time.Duration) *sampler {

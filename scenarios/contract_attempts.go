@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 )
 
@@ -201,7 +201,7 @@ func (c *contract) lostResumeReply(ctx context.Context, _ *Result) error {
 func (c *contract) deadHelper(ctx context.Context, r *Result) error {
 	op, failed := providers.OpCreate, providers.ErrAttemptFailed
 	prepare := c.running
-	if c.session.Rig.Description.Capabilities.Suspension && c.session.retainsMemory() == nil {
+	if c.session.Install.Description.Capabilities.Suspension && c.session.retainsMemory() == nil {
 		op, failed = providers.OpResume, providers.ErrRestoreFailed
 		prepare = c.restored
 	}
@@ -221,7 +221,7 @@ func (c *contract) deadHelper(ctx context.Context, r *Result) error {
 
 	req := c.request(op)
 	c.Generation = req.Generation
-	c.session.Rig.Interposer.Inject(interposer.Starts(op), interposer.KillHelperAfter(delay))
+	c.session.Install.Interposer.Inject(interposer.Starts(op), interposer.KillHelperAfter(delay))
 	_, err = c.Client.Do(ctx, req)
 	if errors.Is(err, providers.ErrUnconfirmed) {
 		_, err = c.observeSettled(ctx, req)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/mirror"
+	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 )
@@ -46,7 +46,7 @@ func (c *contract) request(op providers.Op) providers.Request {
 	case providers.OpDeleteSnapshot:
 		req.Snapshot = c.Snapshot
 	case providers.OpRunCommand:
-		req.Command = mirror.Command(mirror.Options{}, nil)
+		req.Command = echo.Command(echo.Options{}, nil)
 	case providers.OpRenew:
 		req.ExpiresAt = time.Now().Add(time.Hour).Truncate(time.Second)
 	}
@@ -58,7 +58,7 @@ func (s *Session) unbornContract() (*contract, error) {
 	b, err := s.NewSandbox()
 	if err == nil {
 		b.Spec.Env = map[string]string{"WAKEPROOF_CONTRACT": `it's "$quoted", a=b`}
-		maps.Copy(b.Spec.Env, s.Rig.Spec.Env)
+		maps.Copy(b.Spec.Env, s.Install.Spec.Env)
 	}
 	return &contract{Sandbox: b, session: s}, err
 }

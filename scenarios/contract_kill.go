@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/mirror"
+	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
 )
 
@@ -25,8 +25,8 @@ func (c *contract) ended(ctx context.Context) error {
 	if err := c.running(ctx); err != nil {
 		return err
 	}
-	if c.session.Rig.Description.Capabilities.Workspace != providers.WorkspaceNone {
-		if _, err := c.mirrored(ctx, "a workspace that can be written", mirror.Command(mirror.Options{Keep: true}, c.kept()), c.kept()); err != nil {
+	if c.session.Install.Description.Capabilities.Workspace != providers.WorkspaceNone {
+		if _, err := c.mirrored(ctx, "a workspace that can be written", echo.Command(echo.Options{Keep: true}, c.kept()), c.kept()); err != nil {
 			return err
 		}
 	}
@@ -69,7 +69,7 @@ func (c *contract) workspaceKept(ctx context.Context, r *Result) error {
 		return err
 	}
 	const expected = "the workspace to hold what the guest wrote"
-	if c.session.Rig.Description.Capabilities.Workspace == providers.WorkspaceDisk {
+	if c.session.Install.Description.Capabilities.Workspace == providers.WorkspaceDisk {
 		r.Detailf("its disk is still there; workspace-reused reads it")
 		files, err := audit.Files(c.Allocation.WorkspaceDir)
 		if err == nil && audit.Disk(files) == 0 {
@@ -77,7 +77,7 @@ func (c *contract) workspaceKept(ctx context.Context, r *Result) error {
 		}
 		return err
 	}
-	data, err := os.ReadFile(filepath.Join(c.Allocation.WorkspaceDir, mirror.KeptFile))
+	data, err := os.ReadFile(filepath.Join(c.Allocation.WorkspaceDir, echo.KeptFile))
 	if err == nil && !bytes.Equal(data, c.kept()) {
 		return Failf(expected, "the file holds %.80q", data)
 	}
@@ -104,7 +104,7 @@ func (c *contract) workspaceReused(ctx context.Context, _ *Result) error {
 	if err := c.start(ctx, c.created); err != nil {
 		return err
 	}
-	_, err = c.mirrored(ctx, "the workspace of the sandbox's last allocation", mirror.Command(mirror.Options{Recall: true}, nil), want)
+	_, err = c.mirrored(ctx, "the workspace of the sandbox's last allocation", echo.Command(echo.Options{Recall: true}, nil), want)
 	return err
 }
 

@@ -10,15 +10,15 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/mirror"
+	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
 )
 
 // The checks of provider-contract that are about what each operation does.
 
 func (c *contract) wireVersion(ctx context.Context, _ *Result) error {
-	reply, err := c.session.Rig.Client.Do(ctx, providers.Request{Op: providers.OpDescribe, WireVersion: providers.WireVersion + 1000})
+	reply, err := c.session.Install.Client.Do(ctx, providers.Request{Op: providers.OpDescribe, WireVersion: providers.WireVersion + 1000})
 	if expected := "a request of an unknown wire version to be refused as wire_version"; err == nil {
 		return Failf(expected, "it succeeded")
 	} else if reply.Error == nil || reply.Error.Code != providers.ErrWireVersion {
@@ -47,7 +47,7 @@ func (c *contract) foreignOwner(ctx context.Context, _ *Result) error {
 		return err
 	}
 	ops := []providers.Op{providers.OpGetInfo, providers.OpRunCommand, providers.OpRenew, providers.OpKill}
-	if c.session.Rig.Description.Capabilities.Suspension {
+	if c.session.Install.Description.Capabilities.Suspension {
 		ops = append(ops, providers.OpSuspend, providers.OpKillCompute)
 	}
 	for _, test := range []struct {
@@ -73,13 +73,13 @@ func (c *contract) exitCodes(ctx context.Context, _ *Result) error {
 	if err := c.running(ctx); err != nil {
 		return err
 	}
-	for _, opts := range []mirror.Options{{Exit: 3}, {Exit: 255}, {Signal: syscall.SIGKILL}} {
+	for _, opts := range []echo.Options{{Exit: 3}, {Exit: 255}, {Signal: syscall.SIGKILL}} {
 		want := opts.Exit
 		if opts.Signal != 0 {
 			want = 128 + int(opts.Signal)
 		}
 		expected := fmt.Sprint("the exit code ", want)
-		if got, err := c.Exec(ctx, mirror.Command(opts, nil)); err != nil {
+		if got, err := c.Exec(ctx, echo.Command(opts, nil)); err != nil {
 			return Expect(expected, err)
 		} else if got.ExitCode != want {
 			return Failf(expected, "the exit code %d", got.ExitCode)
@@ -120,11 +120,11 @@ func (c *contract) streams(ctx context.Context, r *Result) error {
 	}
 	input := r.randomBytes(1<<20 + 1) // More than any pipe holds, and no multiple of any buffer.
 	args := []string{"", "two  words", `'"\`, "$HOME `id` *", "line\nbreak", "--help", "größe"}
-	got, err := c.mirrored(ctx, "binary input to come back as the output", mirror.Command(mirror.Options{}, input, args...), input)
+	got, err := c.mirrored(ctx, "binary input to come back as the output", echo.Command(echo.Options{}, input, args...), input)
 	if err != nil {
 		return err
 	}
-	var seen mirror.Seen
+	var seen echo.Seen
 	switch {
 	case json.Unmarshal(got.Stderr, &seen) != nil || got.Truncated:
 		return Failf("the command's own standard error, whole", "truncated is %t, and it has %d bytes", got.Truncated, len(got.Stderr))
@@ -147,7 +147,7 @@ func (c *contract) outputLimit(ctx context.Context, r *Result) error {
 		return err
 	}
 	input := r.randomBytes(providers.MaxStream)
-	got, err := c.mirrored(ctx, "output up to the limit", mirror.Command(mirror.Options{Pad: 1 << 20}, input), input)
+	got, err := c.mirrored(ctx, "output up to the limit", echo.Command(echo.Options{Pad: 1 << 20}, input), input)
 	if err == nil && !got.Truncated {
 		return Failf("output past the limit to be marked as truncated", "it was dropped silently")
 	}
@@ -159,7 +159,7 @@ func (c *contract) unsupported(ctx context.Context, r *Result) error {
 		return err
 	}
 	ops := []providers.Op{"no_such_operation"}
-	if !c.session.Rig.Description.Capabilities.Suspension {
+	if !c.session.Install.Description.Capabilities.Suspension {
 		ops = append(ops, providers.OpSuspend, providers.OpResume, providers.OpThaw, providers.OpInspectCompute, providers.OpKillCompute, providers.OpDeleteSnapshot)
 	}
 	for _, op := range ops {

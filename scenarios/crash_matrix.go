@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/crash"
-	"github.com/wakeproof/wakeproof/fixtures/plane"
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
+	"github.com/wakeproof/wakeproof/fixtures/faults/crash"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios/race"
@@ -48,9 +48,9 @@ const maxBadCells = 5
 // matrix keeps one control plane and one sandbox from cell to cell, for as long as the cells pass.
 type matrix struct {
 	*Session
-	server  *postgres.Server
-	control *Control
-	striker *crash.Striker
+	server   *postgres.Server
+	control  *Control
+	injector *crash.Injector
 	// tenant is nil when there is no sandbox.
 	tenant *tenant
 	// took is how long each mutation's helper ran without a fault, by the name of its call.
@@ -121,21 +121,21 @@ func withoutSpareBoots(cells []matrixCell) []matrixCell {
 	return ordered
 }
 
-func (m *matrix) opaque() bool { return m.Rig.Target.Helper != "" }
+func (m *matrix) opaque() bool { return m.Install.Target.Helper != "" }
 
 func (m *matrix) prepare(ctx context.Context) (err error) {
 	if m.control != nil {
 		return nil
 	}
-	m.striker = new(crash.Striker)
-	opts := plane.Options{Server: m.server, PlaneHook: m.striker.PlaneHook}
+	m.injector = new(crash.Injector)
+	opts := controlplane.Options{Server: m.server, PlaneHook: m.injector.PlaneHook}
 	if !m.opaque() {
-		opts.HelperHook = m.striker.HelperHook
+		opts.HelperHook = m.injector.HelperHook
 	}
 	if m.control, err = m.newControl(ctx, opts); err != nil {
 		return err
 	}
-	m.striker.Plane = m.control.Plane
+	m.injector.Plane = m.control.Plane
 	return m.control.Plane.Start(ctx)
 }
 
@@ -155,12 +155,12 @@ func (m *matrix) discover(ctx context.Context, r *Result) ([]matrixCell, error) 
 		if err := m.reach(ctx, op.from); err != nil {
 			return nil, err
 		}
-		m.striker.Steps()
+		m.injector.Steps()
 		mark := p.Interposer.Mark()
 		if err := inTurn(ctx, func(ctx context.Context) error { return op.do(m, ctx) }, p.Settle); err != nil {
 			return nil, err
 		}
-		steps := m.striker.Steps()
+		steps := m.injector.Steps()
 		for _, e := range p.Interposer.Since(mark) {
 			m.took["call:"+string(e.Op)] = e.Duration()
 		}
@@ -200,7 +200,7 @@ func (m *matrix) strike(ctx context.Context, r *Result, cell matrixCell) (err er
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	delay := time.Duration((float64(cell.Moment-1) + r.Rand.Float64()) / crash.Moments * float64(m.took[cell.Step]))
-	mark, strike := p.Interposer.Mark(), m.striker.Arm(ctx, cell.Cell, delay)
+	mark, strike := p.Interposer.Mark(), m.injector.Arm(ctx, cell.Cell, delay)
 
 	if err := op.do(m, ctx); err != nil {
 		return err
@@ -208,7 +208,7 @@ func (m *matrix) strike(ctx context.Context, r *Result, cell matrixCell) (err er
 	// A cleanup's steps come after the client has its answer.
 	select {
 	case <-strike.Struck():
-	case <-time.After(m.Rig.Target.Timeout):
+	case <-time.After(m.Install.Target.Timeout):
 		return Undecidedf("the test is at fault: %s never came %s", op.name, cell.Point)
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
-	"github.com/wakeproof/wakeproof/fixtures/crash"
+	"github.com/wakeproof/wakeproof/fixtures/faults/crash"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/scenarios/race"
 )
@@ -130,7 +130,7 @@ func (m *matrix) judgeSuspension(ctx context.Context, r *Result, fault crash.Fau
 		if err := inTurn(ctx, t.verify, t.Suspend, p.Settle); err != nil {
 			return err
 		}
-	case t.Status == api.Stopped && fault.KillsHelper() && m.Rig.Description.Capabilities.CaptureEndsSource:
+	case t.Status == api.Stopped && fault.KillsHelper() && m.Install.Description.Capabilities.CaptureEndsSource:
 		r.Cell.Outcome = "memory-lost"
 		if err := t.expectMemoryLost(ctx, api.CauseComputeLost); err != nil {
 			return err

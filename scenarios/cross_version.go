@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -52,7 +52,7 @@ type handover struct {
 	*Sandbox
 	from, to *Runner
 	// installation is the sandbox's alone, because a runtime may migrate its store beyond recall.
-	installation *rig.Rig
+	installation *install.Installation
 	attempt      providers.Attempt
 	outcome      string
 }
@@ -69,10 +69,10 @@ func runCrossVersion(ctx context.Context, s *Session) error {
 				h.from, h.to = h.to, h.from
 			}
 			err := s.Case(ctx, check, l.name, func(ctx context.Context, r *Result) error {
-				mark := baseline.Rig.Interposer.Mark()
+				mark := baseline.Install.Interposer.Mark()
 				err := h.run(ctx, s, l)
 				if r.Detail = h.outcome; err != nil {
-					r.addExchanges("baseline's helper", baseline.Rig.Interposer.Since(mark))
+					r.addExchanges("baseline's helper", baseline.Install.Interposer.Since(mark))
 				}
 				return err
 			})
@@ -95,7 +95,7 @@ func (h *handover) run(ctx context.Context, s *Session, l legacy) error {
 		err = l.take(h, ctx)
 	}
 	switch {
-	case errors.Is(err, providers.ErrSourceLost) && h.from.Rig.Description.Capabilities.CaptureEndsSource:
+	case errors.Is(err, providers.ErrSourceLost) && h.from.Install.Description.Capabilities.CaptureEndsSource:
 		h.outcome, err = "settled as source_lost, which the helper that began it declares possible", nil
 	case err == nil:
 		// Taking over includes the next suspension, and the end.
@@ -115,7 +115,7 @@ func (h *handover) run(ctx context.Context, s *Session, l legacy) error {
 }
 
 func (h *handover) prepare(ctx context.Context, s *Session, l legacy) (err error) {
-	if h.installation, err = rig.Open(ctx, h.from.Rig.Resolved, s.Rig.Run, s.rigOptions()); err != nil {
+	if h.installation, err = install.Open(ctx, h.from.Install.Resolved, s.Install.Run, s.rigOptions()); err != nil {
 		return err
 	}
 	if h.Sandbox, err = s.sandboxOf(h.from); err != nil {
@@ -134,7 +134,7 @@ func (h *handover) prepare(ctx context.Context, s *Session, l legacy) (err error
 // serveBy replaces helper, runtime and settings, as an upgrade in place does.
 func (h *handover) serveBy(side *Runner) {
 	own := h.installation.Client.Config
-	h.Client = side.Rig.Client
+	h.Client = side.Install.Client
 	h.Client.Config.Installation, h.Client.Config.Home = own.Installation, own.Home
 }
 
@@ -168,7 +168,7 @@ func (h *handover) cycle(ctx context.Context) error {
 
 // suspendUnder makes a suspend that meets a fault, and reports whether its reply failed to come.
 func (h *handover) suspendUnder(ctx context.Context, fault interposer.Fault) (unanswered bool, err error) {
-	defer h.from.Rig.Interposer.Inject(interposer.Starts(providers.OpSuspend), fault).Remove()
+	defer h.from.Install.Interposer.Inject(interposer.Starts(providers.OpSuspend), fault).Remove()
 	h.attempt = h.Attempt()
 	h.Snapshot, err = h.Client.Suspend(ctx, h.attempt, h.Generation, h.Spec)
 	if is[*providers.NoReplyError](err) && !errors.Is(err, providers.ErrTimeout) {

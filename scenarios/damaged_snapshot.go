@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
-	"github.com/wakeproof/wakeproof/fixtures/damage"
+	"github.com/wakeproof/wakeproof/fixtures/faults/damage"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -51,13 +51,13 @@ func runDamagedSnapshot(ctx context.Context, s *Session) error {
 	if err != nil {
 		return err
 	}
-	spares, err := s.Rig.Run.TempDir("spares")
+	spares, err := s.Install.Run.TempDir("spares")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(spares)
 	v := victim{Sandbox: b, spares: spares, rng: rand.New(rand.NewPCG(s.Seed("aim"), 0))}
-	v.with.Version = s.Rig.Description.Capabilities.FormatVersion
+	v.with.Version = s.Install.Description.Capabilities.FormatVersion
 
 	// The first snapshot supplies the files to swap in.
 	if err := inTurn(ctx, b.Start, v.capture, v.restoreWhole, b.Consume); err != nil {
@@ -126,7 +126,7 @@ func (v *victim) capture(ctx context.Context) error {
 		return err
 	}
 	paths := slices.Clone(v.Snapshot.Paths)
-	if v.session.Rig.Description.Capabilities.Workspace == providers.WorkspaceDisk {
+	if v.session.Install.Description.Capabilities.Workspace == providers.WorkspaceDisk {
 		paths = append(paths, v.Allocation.WorkspaceDir)
 	}
 	dir, err := os.MkdirTemp(v.spares, "")

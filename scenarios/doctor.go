@@ -7,11 +7,12 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
+	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 )
 
@@ -52,7 +53,7 @@ func Diagnose(ctx context.Context, workDir string, targets []target.Target) (fin
 	node, noNode := exec.LookPath("node")
 	findings = []Finding{
 		finding("work directory", fmt.Sprintf("%s, %d GiB free", host.FileSystem, host.FreeDisk>>30), checkWorkDir(run.Dir, host)),
-		finding("KVM", "it ran a guest", fix(rig.CheckKVM(), "For KVM on an emulated CPU, run commands under `wakeproof lab --`")),
+		finding("KVM", "it ran a guest", fix(prepare.CheckKVM(), "For KVM on an emulated CPU, run commands under `wakeproof lab --`")),
 		finding("lab", qemu, fix(noQEMU, "Install qemu-system-x86")),
 		finding("PostgreSQL", database, fix(noDatabase, "The control plane's scenarios need it: install postgresql")),
 		finding("Node.js", node, fix(noNode, "v8-counter needs it: install nodejs")),
@@ -68,11 +69,11 @@ func diagnoseTarget(ctx context.Context, run *workdir.Run, host audit.Host, t ta
 	if err := roomFor(host, t.Memory, 2); err != nil {
 		return "", err
 	}
-	resolved, err := rig.Resolve(ctx, t)
+	resolved, err := prepare.Resolve(ctx, t)
 	if err != nil {
 		return "", err
 	}
-	r, err := rig.Open(ctx, resolved, run, rig.Options{MayEmulate: true})
+	r, err := install.Open(ctx, resolved, run, prepare.Options{MayEmulate: true})
 	if r != nil {
 		defer r.Close()
 	}

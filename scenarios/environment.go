@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/cache"
-	"github.com/wakeproof/wakeproof/fixtures/lab/here"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/cache"
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -76,21 +76,21 @@ func roomFor(host audit.Host, guest target.Size, guests int) error {
 
 // describeTarget ties the report to the exact files that are about to be judged.
 func (r *Runner) describeTarget(ctx context.Context) error {
-	env, d := &r.Report.Environment, r.Rig.Description
+	env, d := &r.Report.Environment, r.Install.Description
 	switch {
-	case d.Virtualization == providers.VirtualizationKVM && here.EmulatedCPU():
+	case d.Virtualization == providers.VirtualizationKVM && emulation.CPU():
 		env.Virtualization = reports.KVMOnEmulatedCPU
 	case d.Virtualization == providers.VirtualizationKVM:
 		env.Virtualization = reports.KVM
-	case d.Virtualization == providers.VirtualizationEmulated || here.EmulatedCPU():
+	case d.Virtualization == providers.VirtualizationEmulated || emulation.CPU():
 		env.Virtualization = reports.Emulated
 	}
-	if accel := r.Rig.Client.Config.Accel; accel != "" {
+	if accel := r.Install.Client.Config.Accel; accel != "" {
 		env.Settings["accel"] = string(accel)
 	}
 
 	versions := map[string]string{"helper": d.HelperVersion, "runtime": strings.TrimSpace(d.RuntimeName + " " + d.RuntimeVersion)}
-	for _, f := range r.Rig.Files {
+	for _, f := range r.Install.Files {
 		env.Components = append(env.Components, reports.Component{Name: f.Role, Version: cmp.Or(versions[f.Role], f.Version), SHA256: f.SHA256, Path: f.Path})
 		delete(versions, f.Role)
 	}

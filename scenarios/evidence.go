@@ -14,9 +14,9 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
-	"github.com/wakeproof/wakeproof/fixtures/lab/here"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -45,7 +45,7 @@ func (s *Session) keepEvidence(r *Result, check *Check, mark int) {
 		r.Hint = check.Hint
 	}
 	r.Reproduce = cmp.Or(r.Reproduce, s.reproduction(r.Name))
-	r.addExchanges("helper", s.Rig.Interposer.Since(mark))
+	r.addExchanges("helper", s.Install.Interposer.Since(mark))
 	slices.SortStableFunc(r.Events, func(a, b reports.Event) int { return cmp.Compare(a.AtMS, b.AtMS) })
 	if err := s.writeEvidence(r); err != nil {
 		s.Notef("The evidence of %s is incomplete: %v", r.Name, err)
@@ -67,7 +67,7 @@ func (s *Session) writeEvidence(r *Result) error {
 		return err
 	}
 	var exchanges strings.Builder
-	if err := s.Rig.Interposer.WriteJSONL(&exchanges, s.mark); err != nil {
+	if err := s.Install.Interposer.WriteJSONL(&exchanges, s.mark); err != nil {
 		return err
 	}
 	err = os.WriteFile(filepath.Join(dir, "exchanges.jsonl"), []byte(s.redact(exchanges.String())), 0o644)
@@ -82,7 +82,7 @@ func (s *Session) writeEvidence(r *Result) error {
 	})
 	slices.SortFunc(files, func(a, b audit.File) int { return b.Modified.Compare(a.Modified) })
 	for _, f := range files[:min(len(files), maxLogs)] {
-		name := unsafeInName.ReplaceAllString(strings.TrimPrefix(f.Path, s.Rig.Run.Dir+"/"), "_")
+		name := unsafeInName.ReplaceAllString(strings.TrimPrefix(f.Path, s.Install.Run.Dir+"/"), "_")
 		err = errors.Join(err, s.copyLog(f, filepath.Join(dir, name[max(len(name)-200, 0):])))
 	}
 	return err
@@ -120,7 +120,7 @@ func (s *Session) reproduction(check string) string {
 	if s.scenario.Compares {
 		return opts.comparison.reproduction(opts, s.scenario.Name)
 	}
-	words := slices.Concat(here.Command(), []string{"qualify"}, targetWords(opts.Target, "--target", "--set"))
+	words := slices.Concat(emulation.Command(), []string{"qualify"}, targetWords(opts.Target, "--target", "--set"))
 	words = append(words, "--profile", string(opts.Profile.Name), "--seed", fmt.Sprint(opts.Seed), "--check", check)
 	if standard := profiles[max(rank(opts.Profile.Name), 0)]; standard.Cycles != opts.Profile.Cycles {
 		words = append(words, "--cycles", fmt.Sprint(opts.Profile.Cycles))
@@ -147,7 +147,7 @@ func targetWords(t target.Target, flag, setFlag string) []string {
 // keep leaves a failed scenario's sandboxes as they are.
 func (s *Session) keep() {
 	until := time.Now().Add(s.Options.Keep)
-	if err := s.Rig.Run.Keep(until); err != nil {
+	if err := s.Install.Run.Keep(until); err != nil {
 		s.Notef("The sandboxes of %s could not be kept: %v", s.scenario.Name, err)
 		return
 	}

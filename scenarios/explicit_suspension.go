@@ -4,9 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
-	"github.com/wakeproof/wakeproof/fixtures/plane"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/helper"
@@ -146,13 +145,13 @@ func (u requester) failResume(ctx context.Context, cause api.Code, arm func() (*
 }
 
 func (u requester) failedLaunch(ctx context.Context, _ *Result) error {
-	fault, cause := plane.FailStep(helper.StepRestore), api.CauseRestoreFailed
-	if u.control.Rig.Target.Helper != "" {
+	fault, cause := controlplane.FailStep(helper.StepRestore), api.CauseRestoreFailed
+	if u.control.Install.Target.Helper != "" {
 		// Nothing can be made to fail inside a third party's helper, so the compute dies as soon as it is launched.
 		cause = api.CauseComputeLost
 		fault = interposer.Fault{Name: "launch-dies", Apply: func(ctx context.Context, req providers.Request, next providers.Caller) (providers.Reply, error) {
 			reply, err := next.Call(ctx, req)
-			req.Op, req.OperationID, req.Snapshot = providers.OpKillCompute, providers.OperationID(workdir.NewID()), providers.Snapshot{}
+			req.Op, req.OperationID, req.Snapshot = providers.OpKillCompute, providers.OperationID(providers.NewID()), providers.Snapshot{}
 			_, _ = next.Call(ctx, req) // If this fails, so does the check: the resume succeeds.
 			return reply, err
 		}}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/wakeproof/wakeproof/fixtures/probes"
+	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )

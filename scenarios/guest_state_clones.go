@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeproof/wakeproof/fixtures/probes"
+	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -47,7 +47,7 @@ func (s *Session) checkRandomness(ctx context.Context, r *Result) (err error) {
 	if after > 0 {
 		return Expect("fresh randomness after the agent's wake", repeats(after))
 	}
-	if alone > 0 && s.Rig.Target.Expects(target.Entropy) {
+	if alone > 0 && s.Install.Target.Expects(target.Entropy) {
 		return Expect("the runtime to reseed the guest before it runs", repeats(alone))
 	}
 	r.Detail = s.unaided(repeats(alone), "no value repeats", "no value repeats", target.Entropy)
@@ -93,7 +93,7 @@ func (s *Session) checkCloneDisks(ctx context.Context, r *Result) error {
 	if err != nil {
 		return err
 	}
-	if s.Rig.Description.Capabilities.Workspace == providers.WorkspaceDirectory { // shared by design
+	if s.Install.Description.Capabilities.Workspace == providers.WorkspaceDirectory { // shared by design
 		opts.Mounts = slices.DeleteFunc(opts.Mounts, func(mount string) bool { return mount == providers.GuestWorkspace })
 	}
 	if err := cmp.Or(p.start(ctx, opts, probes.DiskOwner), p.usable(probes.DiskOwner)); err != nil {

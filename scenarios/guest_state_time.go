@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/probes"
+	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -116,7 +116,7 @@ func (c *clockRun) judgeWall(s *Session, r *Result) error {
 	if err := c.woken.JudgeWall(c.waking); err != nil {
 		return Expect("the right time after the agent's wake", err)
 	}
-	if unaided != nil && s.Rig.Target.Expects(target.Clock) {
+	if unaided != nil && s.Install.Target.Expects(target.Clock) {
 		return Expect("the runtime to set the clock before the guest runs", unaided)
 	}
 	r.Detail = s.unaided(unaided, "right from the first sample", "right", target.Clock)

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 )
 
@@ -29,7 +29,7 @@ func (b *Sandbox) Processes(ctx context.Context) ([]audit.Process, error) {
 }
 
 func (b *Sandbox) findProcesses() ([]audit.Process, error) {
-	found, err := audit.Processes(b.session.Rig.Run.AllocationMarker(b.Allocation.ID), b.known)
+	found, err := audit.Processes(b.session.Install.Run.AllocationMarker(b.Allocation.ID), b.known)
 	b.known = b.known[:0]
 	for _, p := range found {
 		b.known = append(b.known, p.ID)
@@ -68,7 +68,7 @@ func (b *Sandbox) expectNoProcesses(ctx context.Context) error {
 // HostFiles lists what the runtime keeps for the sandbox. A workspace that is a plain directory is
 // the user's, and a shared store's older files are its images; neither counts.
 func (b *Sandbox) HostFiles() ([]audit.File, error) {
-	d := b.session.Rig.Description
+	d := b.session.Install.Description
 	own := append([]string{b.Allocation.StateDir, b.Allocation.SnapshotDir}, b.Snapshot.Paths...)
 	if d.Capabilities.Workspace == providers.WorkspaceDisk {
 		own = append(own, b.Allocation.WorkspaceDir)
@@ -116,12 +116,12 @@ func (b *Sandbox) Close(ctx context.Context) error {
 			return Failf("only a journal and logs in the state directory after kill", "a leaked file of %d MiB: %s", f.Disk>>20, f.Path)
 		}
 	}
-	return rig.RemoveAllocation(b.Allocation)
+	return install.RemoveAllocation(b.Allocation)
 }
 
 // retainsMemory is the error for a check of snapshots on a target that has none.
 func (s *Session) retainsMemory() error {
-	if s.Rig.Description.Capabilities.Retention == providers.RetainMemory {
+	if s.Install.Description.Capabilities.Retention == providers.RetainMemory {
 		return NotApplicable("the helper declares retention: memory, so there is no snapshot and nothing is reclaimed")
 	}
 	return nil

@@ -43,9 +43,9 @@ func runHostPowerLoss(ctx context.Context, s *Session) error {
 		return Undecided{err}
 	}
 	defer host.Close()
-	ordinary := s.Rig.Interposer.Next
-	s.Rig.Interposer.Next = lab.Helper(host, s.Rig.Helper)
-	defer func() { s.Rig.Interposer.Next = ordinary }()
+	ordinary := s.Install.Interposer.Next
+	s.Install.Interposer.Next = lab.Helper(host, s.Install.Helper)
+	defer func() { s.Install.Interposer.Next = ordinary }()
 	defer func() { s.sandboxes = nil }() // They go with the lab, and leave this host nothing to audit.
 
 	b, err := startInLab(ctx, s, host)
@@ -105,11 +105,11 @@ func cutPower(ctx context.Context, host lab.Victim, dir string) error {
 
 func powerLossLab(ctx context.Context, s *Session) (options lab.Options, err error) {
 	// Room for the guest, and for its snapshot to stay dirty in the page cache.
-	options.MemoryMiB, options.Dir = max(lab.DefaultMemoryMiB, 3*s.Rig.Spec.MemoryMiB), s.Rig.Run.Dir
+	options.MemoryMiB, options.Dir = max(lab.DefaultMemoryMiB, 3*s.Install.Spec.MemoryMiB), s.Install.Run.Dir
 	if options.Wakeproof, err = os.Executable(); err != nil {
 		return options, err
 	}
-	err = options.AddTarget(ctx, s.Rig.Resolved)
+	err = options.AddTarget(ctx, s.Install.Resolved)
 	return options, err
 }
 

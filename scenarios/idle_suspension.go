@@ -7,8 +7,8 @@ import (
 
 	"github.com/montanaflynn/stats"
 
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
-	"github.com/wakeproof/wakeproof/fixtures/plane"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
@@ -205,10 +205,10 @@ func (i idler) wakeBy(operation func(context.Context) error) CheckFunc {
 }
 
 // holdAgent holds back the reply to the next agent request of a kind, until release is called.
-func holdAgent(ctx context.Context, p *plane.Plane, op agent.Op) (held *interposer.Injection, release func()) {
+func holdAgent(ctx context.Context, p *controlplane.Server, op agent.Op) (held *interposer.Injection, release func()) {
 	holding, release := context.WithCancel(ctx)
 	return p.Interposer.Inject(
-		func(req providers.Request) bool { return plane.AgentRequest(req).Op == op },
+		func(req providers.Request) bool { return controlplane.AgentRequest(req).Op == op },
 		interposer.Fault{Name: "slow-reply", Apply: func(ctx context.Context, req providers.Request, next providers.Caller) (providers.Reply, error) {
 			defer func() { <-holding.Done() }()
 			return next.Call(ctx, req)

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/history"
-	"github.com/wakeproof/wakeproof/fixtures/plane"
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -27,12 +27,12 @@ var invariantsHold = &Check{
 // Control is a session that drives its guests through a control-plane process.
 type Control struct {
 	*Session
-	Plane *plane.Plane
+	Plane *controlplane.Server
 }
 
 // WithDatabase runs body with the PostgreSQL server that the run's options choose.
 func (s *Session) WithDatabase(ctx context.Context, body func(*postgres.Server) error) error {
-	dir, err := s.Rig.Run.TempDir("postgres")
+	dir, err := s.Install.Run.TempDir("postgres")
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *Session) WithDatabase(ctx context.Context, body func(*postgres.Server) 
 // WithControl runs body with a control plane that is not yet started, and then removes it with its guests.
 func (s *Session) WithControl(ctx context.Context, body func(*Control) error) error {
 	return s.WithDatabase(ctx, func(server *postgres.Server) error {
-		c, err := s.newControl(ctx, plane.Options{Server: server})
+		c, err := s.newControl(ctx, controlplane.Options{Server: server})
 		if err != nil {
 			return err
 		}
@@ -60,9 +60,9 @@ func (s *Session) WithControl(ctx context.Context, body func(*Control) error) er
 	})
 }
 
-func (s *Session) newControl(ctx context.Context, opts plane.Options) (*Control, error) {
-	opts.Rig = s.Rig
-	p, err := plane.New(ctx, opts)
+func (s *Session) newControl(ctx context.Context, opts controlplane.Options) (*Control, error) {
+	opts.Install = s.Install
+	p, err := controlplane.New(ctx, opts)
 	if err != nil {
 		return nil, Undecided{err}
 	}
@@ -143,7 +143,7 @@ func (c *Control) explain(r *Result, err error) error {
 
 // idleOut restarts the control plane with next to no idle time, and waits until the sandbox is
 // Suspended. It then restarts it as it was, so that nothing else is suspended by surprise.
-func (c *Control) idleOut(ctx context.Context, sb *plane.Sandbox) error {
+func (c *Control) idleOut(ctx context.Context, sb *controlplane.Sandbox) error {
 	usual := c.Plane.Settings.Policy.IdleAfter
 	c.Plane.Settings.Policy.IdleAfter = time.Millisecond
 	if err := c.Plane.Restart(ctx); err != nil {
@@ -157,7 +157,7 @@ func (c *Control) idleOut(ctx context.Context, sb *plane.Sandbox) error {
 }
 
 // awaitIdleSuspension does not wait for the next try after a capture that failed.
-func awaitIdleSuspension(ctx context.Context, sb *plane.Sandbox) error {
+func awaitIdleSuspension(ctx context.Context, sb *controlplane.Sandbox) error {
 	err := sb.Await(ctx, func(now api.Sandbox) bool {
 		return now.Status.Settled() && now.Status != api.Ready || now.Cause != nil && now.Cause.Code == api.CauseCaptureFailed
 	})
@@ -168,7 +168,7 @@ func awaitIdleSuspension(ctx context.Context, sb *plane.Sandbox) error {
 }
 
 // expectStatus also checks the cause that is shown, unless cause is empty.
-func expectStatus(ctx context.Context, sb *plane.Sandbox, status api.Status, cause api.Code) error {
+func expectStatus(ctx context.Context, sb *controlplane.Sandbox, status api.Status, cause api.Code) error {
 	if err := sb.Refresh(ctx); err != nil {
 		return err
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
-	"github.com/wakeproof/wakeproof/fixtures/plane"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 )
@@ -15,7 +15,7 @@ const smallChallenge = 4 << 20
 
 // tenant is a sandbox of the control plane that holds a RAM challenge.
 type tenant struct {
-	*plane.Sandbox
+	*controlplane.Sandbox
 	control   *Control
 	bytes     int64
 	boots     int

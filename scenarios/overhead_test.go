@@ -7,9 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/rig"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -31,12 +32,12 @@ func BenchmarkHarnessOverhead(b *testing.B) {
 	run, err := workdir.Open("")
 	must(err)
 	defer run.Close(ctx)
-	installation, err := rig.Open(ctx, &rig.Resolved{
+	installation, err := install.Open(ctx, &prepare.Resolved{
 		Target: target.Target{Provider: providers.KindCommand, Timeout: time.Minute}, Helper: idleHelper,
 		Config: providers.Config{Provider: providers.KindCommand}, Spec: providers.Spec{MemoryMiB: 256, CPUs: 1},
-	}, run, rig.Options{})
+	}, run, prepare.Options{})
 	must(err)
-	s := &Session{Runner: &Runner{Rig: installation, Report: &reports.Report{}}, scenario: &Scenario{}}
+	s := &Session{Runner: &Runner{Install: installation, Report: &reports.Report{}}, scenario: &Scenario{}}
 	for b.Loop() {
 		sandbox, err := s.NewSandbox()
 		must(err)

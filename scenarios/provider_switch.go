@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/plane"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
@@ -42,8 +41,8 @@ var providerSwitch = &Scenario{
 	Run: func(ctx context.Context, s *Session) error {
 		return s.WithControl(ctx, func(c *Control) (err error) {
 			w := switcher{tenant: c.newTenant(), old: c.Plane.Settings.Provider, next: c.Plane.Settings.Provider}
-			w.next.Installation = providers.InstallationID("wp-" + workdir.NewID())
-			if w.next.Home, err = s.Rig.Run.TempDir("home"); err != nil {
+			w.next.Installation = providers.InstallationID("wp-" + providers.NewID())
+			if w.next.Home, err = s.Install.Run.TempDir("home"); err != nil {
 				return err
 			}
 			return c.play(ctx,
@@ -101,7 +100,7 @@ func (w switcher) refused(ctx context.Context, r *Result, config providers.Confi
 	mark := p.Interposer.Mark()
 	err = w.restart(ctx, config, maintenance)
 	expected := fmt.Sprintf("a refusal for %q", words)
-	refusal, ok := errors.AsType[*plane.Refusal](err)
+	refusal, ok := errors.AsType[*controlplane.Refusal](err)
 	if !ok {
 		return Failf(expected, "the start gave: %v", err)
 	}

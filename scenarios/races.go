@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios/race"
 )
@@ -31,7 +31,7 @@ var races = &Scenario{
 }
 
 func runRaces(ctx context.Context, s *Session) error {
-	server, err := postgres.Start(ctx, postgres.Options{Source: s.Options.Database, Dir: filepath.Join(s.Rig.Run.Dir, "race-postgres")})
+	server, err := postgres.Start(ctx, postgres.Options{Source: s.Options.Database, Dir: filepath.Join(s.Install.Run.Dir, "race-postgres")})
 	if err != nil {
 		return Undecided{err}
 	}
@@ -40,7 +40,7 @@ func runRaces(ctx context.Context, s *Session) error {
 	if s.Options.Profile.AtLeast(Nightly) {
 		simulated, real = race.Options{Schedules: 10_000, Duration: 10 * time.Minute}, race.Options{Schedules: 100, Duration: 10 * time.Minute}
 	}
-	real.Target = &race.Target{Rig: s.Rig, Seed: s.Seed("kills")}
+	real.Target = &race.Target{Install: s.Install, Seed: s.Seed("kills")}
 	_ = s.Check(ctx, raceSimulated, s.explore(server, simulated))
 	return s.Check(ctx, raceOnTarget, s.explore(server, real))
 }

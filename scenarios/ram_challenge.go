@@ -3,8 +3,8 @@ package scenarios
 import (
 	"context"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -129,7 +129,7 @@ func runRAMChallenge(ctx context.Context, s *Session) error {
 	})
 	everything := challenge.Step{Fraction: 1, Files: true}
 	_ = s.Check(ctx, worksOn, func(ctx context.Context, _ *Result) error {
-		if err := RunWorkload(ctx, b.Exec, "verify", s.Rig.Target.Workload.Verify); err != nil {
+		if err := RunWorkload(ctx, b.Exec, "verify", s.Install.Target.Workload.Verify); err != nil {
 			return err
 		}
 		return inTurn(ctx, func(ctx context.Context) error { return b.Work(ctx, everything) }, b.Verify)

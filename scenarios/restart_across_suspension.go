@@ -49,8 +49,8 @@ var restartAcrossSuspension = &Scenario{
 }
 
 func runRestartAcrossSuspension(ctx context.Context, c *Control) error {
-	t, workload := c.newTenant(), c.Rig.Target.Workload
-	t.bytes = int64(c.Rig.Target.Challenge)
+	t, workload := c.newTenant(), c.Install.Target.Workload
+	t.bytes = int64(c.Install.Target.Challenge)
 	setting := fmt.Sprint(c.Seed("setting"))
 	var configured api.Configuration
 	var before []api.Turn

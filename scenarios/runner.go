@@ -12,9 +12,10 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/wakeproof/wakeproof/fixtures/rig"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -53,7 +54,7 @@ type Options struct {
 // Runner is a target that is ready for scenarios, and the report on it.
 type Runner struct {
 	Options Options
-	Rig     *rig.Rig
+	Install *install.Installation
 	Report  *reports.Report
 
 	progress *progress
@@ -141,12 +142,12 @@ func (r *Runner) prepare(ctx context.Context) (err error) {
 	if err := r.checkHost(run.Dir); err != nil {
 		return err
 	}
-	resolved, err := rig.Resolve(ctx, opts.Target)
+	resolved, err := prepare.Resolve(ctx, opts.Target)
 	if err != nil {
 		return err
 	}
-	r.Rig, err = rig.Open(ctx, resolved, run, r.rigOptions())
-	if is[*rig.DescribeError](err) {
+	r.Install, err = install.Open(ctx, resolved, run, r.rigOptions())
+	if is[*prepare.DescribeError](err) {
 		r.described, err = err, nil
 	}
 	if err != nil {
@@ -155,8 +156,8 @@ func (r *Runner) prepare(ctx context.Context) (err error) {
 	return r.describeTarget(ctx)
 }
 
-func (r *Runner) rigOptions() rig.Options {
-	return rig.Options{RequireKVM: r.Options.RequireKVM, MayEmulate: r.Options.Command == "qualify" && r.Options.Profile.Name == Quick}
+func (r *Runner) rigOptions() prepare.Options {
+	return prepare.Options{RequireKVM: r.Options.RequireKVM, MayEmulate: r.Options.Command == "qualify" && r.Options.Profile.Name == Quick}
 }
 
 // Play runs scenarios. The error says why it stopped before their end.
@@ -166,7 +167,7 @@ func (r *Runner) Play(ctx context.Context, chosen ...*Scenario) error {
 	}
 	for range max(r.Options.Repeat, 1) {
 		for _, sc := range chosen {
-			s := &Session{Runner: r, scenario: sc, made: map[*Check]bool{}, mark: r.Rig.Interposer.Mark()}
+			s := &Session{Runner: r, scenario: sc, made: map[*Check]bool{}, mark: r.Install.Interposer.Mark()}
 			_ = s.run(ctx) // It is on record.
 			switch {
 			case ctx.Err() != nil:
@@ -190,8 +191,8 @@ func (r *Runner) Finish(ctx context.Context, stopped error) (*reports.Report, er
 		// While any daemon that the rig started can still be asked.
 		trouble = r.run.KillAllocations(ctx)
 	}
-	if r.Rig != nil {
-		trouble = errors.Join(trouble, r.Rig.Close())
+	if r.Install != nil {
+		trouble = errors.Join(trouble, r.Install.Close())
 	}
 	if r.run != nil {
 		trouble = errors.Join(trouble, r.run.Close(ctx))

@@ -9,11 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
+	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 )
 
@@ -35,7 +36,7 @@ func playWithoutGuests(ctx context.Context, t *testing.T, opts Options, sc *Scen
 	opts.Out, opts.Profile = t.TempDir(), profiles[0]
 	r := &Runner{
 		Options: opts, Report: newReport(opts), progress: newProgress(nil), recorded: map[string]bool{},
-		Rig: &rig.Rig{Resolved: &rig.Resolved{Target: opts.Target}, Run: &workdir.Run{Dir: t.TempDir()}, Interposer: interposer.New(nil)},
+		Install: &install.Installation{Installation: &prepare.Installation{Resolved: &prepare.Resolved{Target: opts.Target}}, Run: &workdir.Run{Dir: t.TempDir()}, Interposer: interposer.New(nil)},
 	}
 	r.Report.Complete = r.Play(ctx, sc) == nil
 	var words []string

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -111,7 +111,7 @@ func (m *sampler) extend(ctx context.Context, n int) (err error) {
 	defer func() { m.broken = m.broken || err != nil }()
 	for m.count() < n {
 		if m.round == nil {
-			if err := roomFor(audit.DescribeHost(m.Rig.Run.Dir), m.point.Memory, m.point.Concurrency); err != nil {
+			if err := roomFor(audit.DescribeHost(m.Install.Run.Dir), m.point.Memory, m.point.Concurrency); err != nil {
 				return err
 			}
 			if m.round, err = m.watch.start(ctx, m); err != nil {
@@ -176,7 +176,7 @@ func (s *Session) sandboxOf(owner *Runner) (*Sandbox, error) {
 	b, err := s.NewSandbox()
 	if err == nil && owner != s.Runner {
 		b.session = &Session{Runner: owner, scenario: s.scenario}
-		b.Client, b.Spec, b.ChallengeBytes = owner.Rig.Client, owner.Rig.Spec, int64(owner.Rig.Target.Challenge)
+		b.Client, b.Spec, b.ChallengeBytes = owner.Install.Client, owner.Install.Spec, int64(owner.Install.Target.Challenge)
 	}
 	return b, err
 }

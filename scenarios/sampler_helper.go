@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
-	"github.com/wakeproof/wakeproof/fixtures/plane"
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -20,8 +20,8 @@ var (
 )
 
 // startPlane uses a database that syncs its commits, as a deployment's does: they are part of the latency.
-func (m *sampler) startPlane(ctx context.Context, idleAfter time.Duration) (*plane.Plane, error) {
-	dir, err := m.Rig.Run.TempDir("postgres")
+func (m *sampler) startPlane(ctx context.Context, idleAfter time.Duration) (*controlplane.Server, error) {
+	dir, err := m.Install.Run.TempDir("postgres")
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func (m *sampler) startPlane(ctx context.Context, idleAfter time.Duration) (*pla
 		return nil, Undecidedf("%s needs PostgreSQL (--metric can leave it out): %w", m.watch.name, err)
 	}
 	m.closers = append(m.closers, func(context.Context) error { return server.Close() })
-	c, err := m.newControl(ctx, plane.Options{Server: server})
+	c, err := m.newControl(ctx, controlplane.Options{Server: server})
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (m *sampler) startPlane(ctx context.Context, idleAfter time.Duration) (*pla
 
 // patiently bounds work that waits for the control plane, which itself would go on retrying for ever.
 func (m *sampler) patiently(ctx context.Context, steps ...func(ctx context.Context, i int) error) error {
-	limit := 4 * m.Rig.Target.Timeout
+	limit := 4 * m.Install.Target.Timeout
 	for _, step := range steps {
 		bounded, cancel := context.WithTimeout(ctx, limit)
 		err := m.together(func(i int) error { return step(bounded, i) })
@@ -69,7 +69,7 @@ func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, e
 				if err := held[i].Advance(ctx, p.Client.Exec(ids[i]), m.writes()); err != nil {
 					return err
 				}
-				return RunWorkload(ctx, p.Client.Exec(ids[i]), "turn", m.Rig.Target.Workload.Turn)
+				return RunWorkload(ctx, p.Client.Exec(ids[i]), "turn", m.Install.Target.Workload.Turn)
 			},
 			func(ctx context.Context, i int) error {
 				sb, err := p.Client.Watch(ctx, ids[i], func(sb api.Sandbox) bool { return sb.Status == api.Suspended || sb.Cause != nil })
@@ -98,7 +98,7 @@ func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, e
 		if err != nil {
 			return err
 		}
-		return StartWorkload(ctx, p.Client.Exec(sb.ID), m.Rig.Target.Workload)
+		return StartWorkload(ctx, p.Client.Exec(sb.ID), m.Install.Target.Workload)
 	})
 }
 
@@ -122,7 +122,7 @@ func startFirstTurns(ctx context.Context, m *sampler) (func(context.Context) err
 }
 
 // timeTurn runs an empty Turn, and times its start from since, or else from its acceptance.
-func (m *sampler) timeTurn(ctx context.Context, p *plane.Plane, id providers.SandboxID, since time.Time) error {
+func (m *sampler) timeTurn(ctx context.Context, p *controlplane.Server, id providers.SandboxID, since time.Time) error {
 	turn, err := p.Client.Run(ctx, id, api.Input{Argv: []string{"true"}})
 	if since.IsZero() {
 		since = turn.AcceptedAt

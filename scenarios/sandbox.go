@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
-	"github.com/wakeproof/wakeproof/providers/blocks"
 	"github.com/wakeproof/wakeproof/providers/helper"
-	"github.com/wakeproof/wakeproof/providers/proc"
+	"github.com/wakeproof/wakeproof/providers/host/blocks"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -51,15 +50,15 @@ type Sandbox struct {
 
 // NewSandbox makes the directories of a sandbox of the target's size. Nothing runs yet.
 func (s *Session) NewSandbox() (*Sandbox, error) {
-	alloc, err := rig.NewAllocation(s.Rig.Run.Dir)
+	alloc, err := install.NewAllocation(s.Install.Run.Dir)
 	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := &Sandbox{
-		Client: s.Rig.Client, Allocation: alloc, Spec: s.Rig.Spec, session: s,
-		ChallengeBytes: int64(s.Rig.Target.Challenge), Seed: s.Seed(fmt.Sprint("sandbox-", len(s.sandboxes))),
+		Client: s.Install.Client, Allocation: alloc, Spec: s.Install.Spec, session: s,
+		ChallengeBytes: int64(s.Install.Target.Challenge), Seed: s.Seed(fmt.Sprint("sandbox-", len(s.sandboxes))),
 	}
 	s.sandboxes = append(s.sandboxes, b)
 	return b, nil
@@ -67,7 +66,7 @@ func (s *Session) NewSandbox() (*Sandbox, error) {
 
 // Attempt returns a new attempt on the allocation.
 func (b *Sandbox) Attempt() providers.Attempt {
-	return providers.Attempt{Allocation: b.Allocation, ID: providers.OperationID(workdir.NewID())}
+	return providers.Attempt{Allocation: b.Allocation, ID: providers.OperationID(providers.NewID())}
 }
 
 // Exec runs a command in the newest generation. It is a providers.Exec.
@@ -185,7 +184,7 @@ func (b *Sandbox) Load(ctx context.Context) (err error) {
 	if err != nil {
 		return Expect("the RAM challenge to start", err)
 	}
-	return StartWorkload(ctx, b.Exec, b.session.Rig.Target.Workload)
+	return StartWorkload(ctx, b.Exec, b.session.Install.Target.Workload)
 }
 
 // Work makes new writes, and runs the user's turn.
@@ -193,7 +192,7 @@ func (b *Sandbox) Work(ctx context.Context, step challenge.Step) error {
 	if err := b.Challenge.Advance(ctx, b.Exec, step); err != nil {
 		return Expect("the guest to take new writes", err)
 	}
-	return RunWorkload(ctx, b.Exec, "turn", b.session.Rig.Target.Workload.Turn)
+	return RunWorkload(ctx, b.Exec, "turn", b.session.Install.Target.Workload.Turn)
 }
 
 // Verify checks every page, every marker file and the user's workload.
@@ -201,7 +200,7 @@ func (b *Sandbox) Verify(ctx context.Context) error {
 	if _, err := b.Challenge.Verify(ctx, b.Exec); err != nil {
 		return Expect("memory and files as they were written", err)
 	}
-	return RunWorkload(ctx, b.Exec, "verify", b.session.Rig.Target.Workload.Verify)
+	return RunWorkload(ctx, b.Exec, "verify", b.session.Install.Target.Workload.Verify)
 }
 
 // Bounce suspends and resumes at once, consumes the snapshot, and returns how long the first two took.

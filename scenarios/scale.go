@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -61,7 +61,7 @@ func (b *Sandbox) exercise(ctx context.Context, cycles int) error {
 
 func (s *Session) cycleLargeGuest(ctx context.Context, r *Result) error {
 	const memory, live, cpus = 5 * target.GiB, 4*target.GiB + 256*target.MiB, 2
-	if err := roomFor(audit.DescribeHost(s.Rig.Run.Dir), memory, 1); err != nil {
+	if err := roomFor(audit.DescribeHost(s.Install.Run.Dir), memory, 1); err != nil {
 		return err
 	}
 	b, err := s.NewSandbox()
@@ -75,7 +75,7 @@ func (s *Session) cycleLargeGuest(ctx context.Context, r *Result) error {
 
 func (s *Session) cycleMany(ctx context.Context, r *Result) error {
 	const count, cycles = 8, 5
-	if err := roomFor(audit.DescribeHost(s.Rig.Run.Dir), s.Rig.Target.Memory, count); err != nil {
+	if err := roomFor(audit.DescribeHost(s.Install.Run.Dir), s.Install.Target.Memory, count); err != nil {
 		return err
 	}
 	r.Detailf("%d sandboxes, %d cycles each", count, cycles)

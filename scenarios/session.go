@@ -12,7 +12,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -88,11 +88,11 @@ func (s *Session) Case(ctx context.Context, check *Check, name string, body Chec
 		body = func(context.Context, *Result) error { return err }
 	}
 	r := s.newResult(check, name)
-	mark := s.Rig.Interposer.Mark()
+	mark := s.Install.Interposer.Mark()
 	s.progress.begin(r.Name)
 
 	err := s.bounded(ctx, check, r, body)
-	if verdictOf(err) == reports.Fail && audit.FreeDisk(s.Rig.Run.Dir) < minFreeDisk {
+	if verdictOf(err) == reports.Fail && audit.FreeDisk(s.Install.Run.Dir) < minFreeDisk {
 		err = Undecidedf("the work directory's disk is full: %w", err)
 	}
 	r.describe(err)
@@ -119,7 +119,7 @@ const checkTimeouts = 20
 
 // bounded runs a check's body. Whatever went wrong after the harness itself pulled the plug is not the target's fault.
 func (s *Session) bounded(ctx context.Context, check *Check, r *Result, body CheckFunc) error {
-	if limit := max(checkTimeouts*s.Rig.Target.Timeout, 10*time.Minute); !check.Long {
+	if limit := max(checkTimeouts*s.Install.Target.Timeout, 10*time.Minute); !check.Long {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("the check did not finish within %s", limit))
 		defer cancel()
@@ -136,7 +136,7 @@ func (s *Session) newResult(check *Check, caseName string) *Result {
 	r := &Result{started: time.Now()}
 	r.Name, r.Guarantee, r.Judged, r.Seed = s.scenario.Name+"/"+name, check.Proves, check.Judges, s.Seed(name)
 	r.Rand = rand.New(rand.NewPCG(r.Seed, 0))
-	if r.Judged == reports.JudgedHelper && s.Rig.Target.Helper == "" {
+	if r.Judged == reports.JudgedHelper && s.Install.Target.Helper == "" {
 		r.Judged = reports.JudgedBundled
 	}
 	return r
@@ -165,8 +165,8 @@ func (s *Session) AskedFor(check *Check, name string) bool {
 func (s *Session) lacks(needs []target.Capability) error {
 	for _, need := range needs {
 		switch {
-		case need.In(s.Rig.Description.Capabilities):
-		case s.Rig.Target.Expects(need):
+		case need.In(s.Install.Description.Capabilities):
+		case s.Install.Target.Expects(need):
 			return Undecidedf("not run: the helper lacks the expected capability %s", need)
 		default:
 			return NotApplicable(fmt.Sprintf("the helper does not declare the capability %s", need))

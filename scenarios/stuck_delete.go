@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
-	"github.com/wakeproof/wakeproof/fixtures/plane"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/target"
@@ -52,7 +52,7 @@ func (c *Control) deleteStuck(action api.Action, op agent.Op, stuck api.Status) 
 	}
 }
 
-func (c *Control) deleteHeld(ctx context.Context, sb *plane.Sandbox, stuck api.Status, held *interposer.Injection, release func()) error {
+func (c *Control) deleteHeld(ctx context.Context, sb *controlplane.Sandbox, stuck api.Status, held *interposer.Injection, release func()) error {
 	// A transition that fails before it reaches the agent would be waited for in vain.
 	watching, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

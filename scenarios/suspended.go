@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/providers/blocks"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
+	"github.com/wakeproof/wakeproof/providers/host/blocks"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

@@ -20,8 +20,8 @@ var targetScenario = &Scenario{
 			if s.described != nil {
 				return Expect("the helper's description of itself", s.described)
 			}
-			d := s.Rig.Description
-			if missing := s.Rig.Target.Missing(d.Capabilities); len(missing) > 0 {
+			d := s.Install.Description
+			if missing := s.Install.Target.Missing(d.Capabilities); len(missing) > 0 {
 				return Failf("the capabilities that `expect` lists", "%s %s lacks the capability %s", d.RuntimeName, d.RuntimeVersion, missing[0])
 			}
 			r.Detailf("%s %s", d.RuntimeName, d.RuntimeVersion)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/montanaflynn/stats"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -47,7 +47,7 @@ func (b *Sandbox) auditedCycle(ctx context.Context) (f footprint, err error) {
 	processes, err := b.Processes(ctx)
 	f.took, f.processes, f.memory = suspend.Took+resume.Took, len(processes), audit.Total(processes).Memory
 	var served []string
-	if b.session.Rig.Description.Capabilities.Workspace == providers.WorkspaceDirectory {
+	if b.session.Install.Description.Capabilities.Workspace == providers.WorkspaceDirectory {
 		served = append(served, b.Allocation.WorkspaceDir)
 	}
 	f.descriptors, f.hidden = audit.Descriptors(processes, served...)
@@ -60,7 +60,7 @@ func (b *Sandbox) diskUse() (snapshot, rest int64, err error) {
 		return 0, 0, err
 	}
 	all, err := b.HostFiles()
-	if b.session.Rig.Target.Workload.Turn != "" { // The user's turns may write as much as they like.
+	if b.session.Install.Target.Workload.Turn != "" { // The user's turns may write as much as they like.
 		all = slices.DeleteFunc(all, func(f audit.File) bool { return strings.HasPrefix(f.Path, b.Allocation.WorkspaceDir+"/") })
 	}
 	snapshot = audit.Disk(snapshotFiles)
@@ -176,7 +176,7 @@ func (s *Session) judgeSlowdown(ctx context.Context, r *Result, old *Sandbox, hi
 		return nil
 	}
 
-	control, err := rig.Open(ctx, s.Rig.Resolved, s.Rig.Run, s.rigOptions())
+	control, err := install.Open(ctx, s.Install.Resolved, s.Install.Run, s.rigOptions())
 	if control != nil {
 		defer control.Close()
 	}

@@ -7,8 +7,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/wakeproof/wakeproof/fixtures/damage"
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/faults/damage"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 )
@@ -83,7 +83,7 @@ func (u *sleeper) spoil(ctx context.Context, r *Result, s spoiler) (err error) {
 		if surveyErr != nil {
 			return surveyErr
 		}
-		with := damage.Materials{Other: u.other, Version: u.control.Rig.Description.Capabilities.FormatVersion}
+		with := damage.Materials{Other: u.other, Version: u.control.Install.Description.Capabilities.FormatVersion}
 		u.other = artifacts
 		victims := slices.DeleteFunc(slices.Clone(artifacts), func(a *damage.Artifact) bool { return !s.damage.AppliesTo(a, with) })
 		if len(victims) == 0 {

@@ -5,9 +5,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/damage"
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
-	"github.com/wakeproof/wakeproof/fixtures/plane"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
+	"github.com/wakeproof/wakeproof/fixtures/faults/damage"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
@@ -53,13 +53,13 @@ var unusableCheckpoint = &Scenario{
 }
 
 func runUnusableCheckpoint(ctx context.Context, c *Control) error {
-	spares, err := c.Rig.Run.TempDir("spares")
+	spares, err := c.Install.Run.TempDir("spares")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(spares)
 	u := &sleeper{tenant: c.newTenant(), spares: spares}
-	lookup := controlStep{unusableClosed, "lookup", u.closed(plane.FailStep(helper.StepLookup))}
+	lookup := controlStep{unusableClosed, "lookup", u.closed(controlplane.FailStep(helper.StepLookup))}
 	steps := []controlStep{
 		{check: unusableCreate, body: func(ctx context.Context, _ *Result) error { return u.open(ctx) }},
 		{unusableClosed, "deadline", u.closed(interposer.Alter("passed-deadline", func(req *providers.Request) {
@@ -67,7 +67,7 @@ func runUnusableCheckpoint(ctx context.Context, c *Control) error {
 		}))},
 	}
 	// Only the bundled helper's lookup can be made to fail, and it makes none where memory is retained.
-	if c.Rig.Target.Helper == "" && c.retainsMemory() == nil {
+	if c.Install.Target.Helper == "" && c.retainsMemory() == nil {
 		steps = append(steps, lookup)
 	}
 	for _, cause := range u.causes() {

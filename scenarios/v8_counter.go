@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/wakeproof/wakeproof/fixtures/plane"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -38,7 +38,7 @@ var v8Counter = &Scenario{
 	Summary: "A running JavaScript counter continues under a new generation and new credentials",
 	Checks:  []*Check{counterRuns, counterContinues, counterCredential, counterRestarts, invariantsHold},
 	Run: func(ctx context.Context, s *Session) error {
-		spec, err := s.Rig.SpecWith(ctx, "node")
+		spec, err := s.Install.SpecWith(ctx, "node")
 		if err != nil {
 			return err
 		}
@@ -78,7 +78,7 @@ type counterReading struct {
 	pid, count int
 }
 
-func readCounter(ctx context.Context, sb *plane.Sandbox) (counterReading, error) {
+func readCounter(ctx context.Context, sb *controlplane.Sandbox) (counterReading, error) {
 	var now counterReading
 	var whole bool
 	answer, err := sb.Shell(ctx, askCounter)

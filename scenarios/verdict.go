@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/reports"

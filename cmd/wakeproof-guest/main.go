@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
-	"github.com/wakeproof/wakeproof/fixtures/mirror"
-	"github.com/wakeproof/wakeproof/fixtures/probes"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
+	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/providers/agent"
-	"github.com/wakeproof/wakeproof/providers/errand"
-	"github.com/wakeproof/wakeproof/providers/qemu/guestinit"
+	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
+	"github.com/wakeproof/wakeproof/providers/backends/qemu/guestinit"
 )
 
 func main() {
@@ -41,12 +41,12 @@ func run(args []string) error {
 		return agent.Call(os.Stdin, os.Stdout)
 	case "challenge":
 		return challenge.Main(args[1:], os.Stdin, os.Stdout)
-	case "mirror":
-		return mirror.Main(args[1:])
+	case "echo":
+		return echo.Main(args[1:])
 	case "probe":
 		return probes.Main(args[1:], os.Stdin, os.Stdout)
-	case "errand":
-		exitOn(errand.Main(args[1:]), 127) // as a shell does for a command that it cannot run
+	case guestjob.Subcommand:
+		exitOn(guestjob.Main(args[1:]), 127) // as a shell does for a command that it cannot run
 		return nil
 	default:
 		return errors.New("usage: wakeproof-guest agent|call|challenge|probe (wakeproof runs these inside a guest)")

@@ -8,7 +8,7 @@ import (
 	msb "github.com/superradcompany/microsandbox/sdk/go"
 
 	"github.com/wakeproof/wakeproof/providers"
-	"github.com/wakeproof/wakeproof/providers/microsandbox"
+	"github.com/wakeproof/wakeproof/providers/backends/microsandbox"
 )
 
 // classify gives the SDK's typed errors the meanings that the backend acts on. The rest, a missing

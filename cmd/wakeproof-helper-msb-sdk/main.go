@@ -4,8 +4,8 @@ package main
 
 import (
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/backends/microsandbox"
 	"github.com/wakeproof/wakeproof/providers/helper"
-	"github.com/wakeproof/wakeproof/providers/microsandbox"
 )
 
 func main() { helper.Main(open, nil) }

@@ -4,7 +4,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/providers/microsandbox"
+	"github.com/wakeproof/wakeproof/providers/backends/microsandbox"
 )
 
 // enter sets this process up as the command line's would be: the SDK reads its settings from the

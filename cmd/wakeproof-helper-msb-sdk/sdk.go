@@ -7,7 +7,7 @@ import (
 	msb "github.com/superradcompany/microsandbox/sdk/go"
 
 	"github.com/wakeproof/wakeproof/providers"
-	"github.com/wakeproof/wakeproof/providers/microsandbox"
+	"github.com/wakeproof/wakeproof/providers/backends/microsandbox"
 )
 
 // sdk implements microsandbox.Native, in a process that has entered the home.

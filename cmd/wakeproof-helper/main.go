@@ -2,8 +2,8 @@
 package main
 
 import (
-	"github.com/wakeproof/wakeproof/providers/bundled"
+	"github.com/wakeproof/wakeproof/providers/backends"
 	"github.com/wakeproof/wakeproof/providers/helper"
 )
 
-func main() { helper.Main(bundled.Open, nil) }
+func main() { helper.Main(backends.Open, nil) }

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/cache"
-	"github.com/wakeproof/wakeproof/fixtures/dockerd/dockertest"
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
+	"github.com/wakeproof/wakeproof/providers/backends/docker/dockerd/dockertest"
+	"github.com/wakeproof/wakeproof/providers/host/cache"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios"
 )

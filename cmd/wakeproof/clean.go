@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeproof/wakeproof/fixtures/plane"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/client"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/deployment"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -73,7 +73,7 @@ func controlRun[T any](f *controlFlags, ask func(context.Context, *client.Client
 		if err != nil {
 			return err
 		}
-		answer, err := ask(cmd.Context(), client.New(plane.Socket(dir)), args)
+		answer, err := ask(cmd.Context(), client.New(deployment.Socket(dir)), args)
 		encoder := json.NewEncoder(cmd.OutOrStdout())
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)

@@ -9,9 +9,9 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
 	"github.com/wakeproof/wakeproof/fixtures/lab"
-	"github.com/wakeproof/wakeproof/fixtures/lab/here"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
 )
 
 // labJob is one command for the lab, and the lab that it needs.
@@ -44,7 +44,7 @@ func init() {
 	root.AddCommand(cmd, &cobra.Command{
 		Use: "lab-agent PORT", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if !here.InLab() {
+			if !emulation.InLab() {
 				return errors.New("lab-agent is the lab's own, and runs only there")
 			}
 			port, err := os.OpenFile(args[0], os.O_RDWR, 0)

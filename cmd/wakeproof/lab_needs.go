@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeproof/wakeproof/fixtures/lab"
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -115,7 +115,7 @@ func (j *labJob) addTarget(ctx context.Context, name string, sets []string) erro
 	if err != nil {
 		return err
 	}
-	resolved, err := rig.Resolve(ctx, loaded)
+	resolved, err := prepare.Resolve(ctx, loaded)
 	if err != nil {
 		return err
 	}

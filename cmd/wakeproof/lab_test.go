@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
-	"github.com/wakeproof/wakeproof/providers/proc"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

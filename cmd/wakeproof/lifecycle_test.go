@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/dockerd/dockertest"
-	"github.com/wakeproof/wakeproof/fixtures/history"
-	"github.com/wakeproof/wakeproof/fixtures/postgres/pgtest"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
+	"github.com/wakeproof/wakeproof/providers/backends/docker/dockerd/dockertest"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres/pgtest"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

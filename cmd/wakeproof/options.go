@@ -13,9 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios"
@@ -68,7 +67,7 @@ func (f *runFlags) settle(cmd *cobra.Command) error {
 		f.seed = 1 + rand.Uint64N(999_999_999)
 	}
 	if f.out == "" {
-		f.out = filepath.Join("wakeproof-out", time.Now().Format("20060102-150405-")+workdir.NewID()[:4])
+		f.out = filepath.Join("wakeproof-out", time.Now().Format("20060102-150405-")+providers.NewID()[:4])
 	}
 	return nil
 }

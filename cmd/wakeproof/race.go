@@ -12,9 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
+	"github.com/wakeproof/wakeproof/fixtures/install"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios/race"
@@ -87,11 +88,11 @@ func (f *raceFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 	ctx, cancel := f.context(cmd)
 	defer cancel()
-	var resolved *rig.Resolved
+	var resolved *prepare.Resolved
 	if f.target != "" {
 		t, err := target.Load(f.target, f.sets)
 		if err == nil {
-			resolved, err = rig.Resolve(ctx, t)
+			resolved, err = prepare.Resolve(ctx, t)
 		}
 		if err != nil {
 			return blame(err)
@@ -104,16 +105,16 @@ func (f *raceFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	defer func() { err = cmp.Or(err, inconclusive(run.Close(context.WithoutCancel(ctx)))) }()
 	var real *race.Target
 	if resolved != nil {
-		r, err := rig.Open(ctx, resolved, run, rig.Options{MayEmulate: true, RequireKVM: f.requireKVM})
+		r, err := install.Open(ctx, resolved, run, prepare.Options{MayEmulate: true, RequireKVM: f.requireKVM})
 		if r != nil {
 			defer r.Close()
 		}
-		if errors.As(err, new(*rig.DescribeError)) {
+		if errors.As(err, new(*prepare.DescribeError)) {
 			return exitError{code: exitFail, cause: errors.New(reports.Safe(err.Error()))}
 		} else if err != nil {
 			return blame(err)
 		}
-		real = &race.Target{Rig: r, Seed: f.seed}
+		real = &race.Target{Install: r, Seed: f.seed}
 		fmt.Printf("Target %s, virtualization: %s\n", f.target, reports.Safe(string(r.Description.Virtualization)))
 	}
 	server, err := postgres.Start(ctx, postgres.Options{Source: f.database, Dir: filepath.Join(run.Dir, "postgres")})

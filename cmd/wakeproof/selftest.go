@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeproof/wakeproof/fixtures/cache"
-	"github.com/wakeproof/wakeproof/fixtures/plants"
+	"github.com/wakeproof/wakeproof/fixtures/faults/plants"
+	"github.com/wakeproof/wakeproof/providers/host/cache"
 	"github.com/wakeproof/wakeproof/scenarios/selftest"
 )
 

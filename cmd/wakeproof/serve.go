@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeproof/wakeproof/fixtures/plane"
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/deployment"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -84,7 +84,7 @@ func (f *serveFlags) serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	resolved, err := rig.Resolve(ctx, t)
+	resolved, err := prepare.Resolve(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -96,18 +96,18 @@ func (f *serveFlags) serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	deployment, err := plane.OpenDeployment(ctx, dir, f.database)
+	d, err := deployment.Open(ctx, dir, f.database)
 	if err != nil {
 		return exitError{code: exitInconclusive, cause: err}
 	}
-	defer func() { err = errors.Join(err, deployment.Close()) }()
+	defer func() { err = errors.Join(err, d.Close()) }()
 	f.policy.Timeout = t.Timeout
-	return deployment.Serve(ctx, resolved, lifecycle.Config{
+	return d.Serve(ctx, resolved, lifecycle.Config{
 		Provider: providers.Config{Installation: providers.InstallationID(f.installation)}, Spec: spec,
 		Maintenance: lifecycle.Maintenance(f.maintenance), Policy: f.policy,
 		Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 		Ready: func() {
-			fmt.Printf("serving %s as installation %s on %s\n", reports.Safe(t.Name), deployment.Installation(), reports.Safe(plane.Socket(dir)))
+			fmt.Printf("serving %s as installation %s on %s\n", reports.Safe(t.Name), d.Installation(), reports.Safe(deployment.Socket(dir)))
 		},
 	})
 }

@@ -15,11 +15,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/wakeproof/wakeproof/fixtures/plane"
-	"github.com/wakeproof/wakeproof/fixtures/postgres/pgtest"
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/client"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/deployment"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres/pgtest"
 )
 
 // served is a data directory of `wakeproof serve`, on gVisor.
@@ -60,7 +60,7 @@ func (s *served) close() {
 	if s.cmd == nil {
 		return
 	}
-	c := client.New(plane.Socket(s.dir))
+	c := client.New(deployment.Socket(s.dir))
 	sandboxes, err := c.List(context.Background())
 	for _, sb := range sandboxes {
 		err = errors.Join(err, c.Delete(context.Background(), sb.ID))
@@ -91,7 +91,7 @@ func TestServeOutlivesAKillAndRefusesASwitch(t *testing.T) {
 	s.expect(0, "dir/notes", "sandbox", "files", "a", "dir")
 	s.expect(0, "a is Suspended", "sandbox", "suspend", "a")
 	s.expect(3, "another server is using", "serve", "--target", "gvisor")
-	if info, err := os.Stat(plane.Socket(s.dir)); err != nil || info.Mode().Perm() != 0o600 {
+	if info, err := os.Stat(deployment.Socket(s.dir)); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the socket: %v, %v", info, err)
 	}
 
@@ -142,7 +142,7 @@ func TestAPostgreSQLRestartAndASecondServerLoseAndDuplicateNothing(t *testing.T)
 	s := newServed(t)
 	s.env = []string{"WAKEPROOF_DATABASE=" + db.URL + "&password=hunter2"}
 	s.start()
-	c := client.New(plane.Socket(s.dir))
+	c := client.New(deployment.Socket(s.dir))
 	sb, err := c.Create(t.Context(), api.Create{Name: "a"})
 	if err != nil {
 		t.Fatal(err)

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wakeproof/wakeproof/fixtures/cache"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/cache"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeproof/wakeproof/providers"
-	"github.com/wakeproof/wakeproof/providers/errand"
+	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -97,7 +97,7 @@ func NewRunner() func(cmd providers.Command, env map[string]string) providers.Re
 
 // launch starts the command. Once wait has returned its exit code, out is complete.
 func (p *processes) launch(turn Turn, env map[string]string, out *providers.Output) (wait func() int, err error) {
-	if err := errand.LoadEnv(); err != nil {
+	if err := guestjob.LoadEnv(); err != nil {
 		return nil, err
 	}
 	path, err := lookPath(turn.Command.Argv[0], cmp.Or(env["PATH"], os.Getenv("PATH"), defaultPath), p.dir)

@@ -97,8 +97,8 @@ func (noProcesses) Claim(context.Context, string) (helper.Claim, error) { return
 func (p noProcesses) EndHelper(context.Context, helper.Claim) error     { return p.err }
 func (p noProcesses) End(context.Context, helper.Claim) error           { return p.err }
 
-// rig is the real journal, on a real disk, over a fake.
-type rig struct {
+// bench is the real journal, on a real disk, over a fake.
+type bench struct {
 	*fake
 	t       *testing.T
 	journal *helper.Journal
@@ -109,10 +109,10 @@ type rig struct {
 
 var spec = providers.Spec{MemoryMiB: 64, CPUs: 1}
 
-func newRig(t *testing.T) *rig {
+func newBench(t *testing.T) *bench {
 	backend := &fake{computes: map[providers.Generation]providers.State{}, snapshots: map[providers.SnapshotID]bool{}, fail: map[string]error{}}
 	journal := &helper.Journal{Backend: backend, Storage: helper.Disk{}, Locks: helper.FileLocks{}, Processes: noProcesses{}, Now: time.Now}
-	return &rig{
+	return &bench{
 		fake: backend, t: t, journal: journal, alloc: newAllocation(t),
 		client: providers.Client{Caller: journal, Config: providers.Config{Installation: "ours"}, Timeout: time.Minute},
 	}
@@ -122,23 +122,23 @@ func newAllocation(t *testing.T) providers.Allocation {
 	return providers.Allocation{ID: "a", Sandbox: "s", StateDir: t.TempDir(), SnapshotDir: t.TempDir(), WorkspaceDir: t.TempDir()}
 }
 
-func (r *rig) attempt() providers.Attempt {
+func (r *bench) attempt() providers.Attempt {
 	r.ids++
 	return providers.Attempt{Allocation: r.alloc, ID: providers.OperationID(fmt.Sprint("op-", r.ids))}
 }
 
-func (r *rig) create(a providers.Attempt) error {
+func (r *bench) create(a providers.Attempt) error {
 	_, err := r.client.Create(r.t.Context(), a, 1, spec)
 	return err
 }
 
-func (r *rig) resume(a providers.Attempt, snap providers.Snapshot, gen providers.Generation) error {
+func (r *bench) resume(a providers.Attempt, snap providers.Snapshot, gen providers.Generation) error {
 	_, err := r.client.Resume(r.t.Context(), a, snap, gen, spec)
 	return err
 }
 
-// suspended brings the rig to where generation 1 has been captured.
-func (r *rig) suspended() providers.Snapshot {
+// suspended brings the bench to where generation 1 has been captured.
+func (r *bench) suspended() providers.Snapshot {
 	expect(r.t, r.create(r.attempt()), nil)
 	snap, err := r.client.Suspend(r.t.Context(), r.attempt(), 1, spec)
 	expect(r.t, err, nil)
@@ -146,12 +146,12 @@ func (r *rig) suspended() providers.Snapshot {
 	return snap
 }
 
-func (r *rig) count(call string) int {
+func (r *bench) count(call string) int {
 	return len(slices.DeleteFunc(slices.Clone(r.calls), func(c string) bool { return c != call }))
 }
 
 // dieAt runs do as a helper that dies at its nth hook, and reports whether it got that far.
-func (r *rig) dieAt(n int, do func()) (step helper.Step, died bool) {
+func (r *bench) dieAt(n int, do func()) (step helper.Step, died bool) {
 	r.journal.Hook = func(_ context.Context, s helper.Step) {
 		if n--; n < 0 {
 			step, died = s, true

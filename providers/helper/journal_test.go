@@ -18,7 +18,7 @@ import (
 var errBroken = errors.New("broken")
 
 func TestAnIDReachesTheBackendOnce(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	a := r.attempt()
 	for _, again := range []providers.Attempt{a, a, a.Observe()} {
 		expect(t, r.create(again), nil)
@@ -31,7 +31,7 @@ func TestAnIDReachesTheBackendOnce(t *testing.T) {
 }
 
 func TestObservingAnUnknownIDClosesItForGood(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	a := r.attempt()
 	expect(t, r.create(a.Observe()), providers.ErrAttemptClosed)
 	expect(t, r.create(a), providers.ErrAttemptClosed)
@@ -41,7 +41,7 @@ func TestObservingAnUnknownIDClosesItForGood(t *testing.T) {
 }
 
 func TestAnObserverWinsAgainstAnAdmissionUnderWay(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	a := r.attempt()
 	r.journal.Hook = func(_ context.Context, s helper.Step) {
 		if s.Name == helper.StepAdmit && !s.After {
@@ -55,7 +55,7 @@ func TestAnObserverWinsAgainstAnAdmissionUnderWay(t *testing.T) {
 }
 
 func TestAnObservationDoesNotWaitForTheLock(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	a, observed := r.attempt(), false
 	r.journal.Hook = func(_ context.Context, s helper.Step) {
 		if s.Name == helper.StepBoot && s.After {
@@ -69,7 +69,7 @@ func TestAnObservationDoesNotWaitForTheLock(t *testing.T) {
 }
 
 func TestKillBarsALateCreate(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	expect(t, r.client.Kill(t.Context(), r.attempt()), nil)
 	expect(t, r.create(r.attempt()), providers.ErrAttemptClosed)
 	expect(t, os.RemoveAll(r.alloc.StateDir), nil)
@@ -81,7 +81,7 @@ func TestKillBarsALateCreate(t *testing.T) {
 }
 
 func TestAnotherInstallationTouchesNothing(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	r.suspended()
 	r.client.Config.Installation = "theirs"
 	expect(t, r.client.Kill(t.Context(), r.attempt()), providers.ErrNotOwner)
@@ -102,7 +102,7 @@ func TestOutcomesOfAResumeAreStableAndAllowARetry(t *testing.T) {
 		"unusable, after a dispatch": {"restore", providers.Errorf(providers.ErrCheckpointUnusable, "gone"), providers.ErrRestoreFailed},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newBench(t)
 			snap, a := r.suspended(), r.attempt()
 			r.fail[c.call] = c.err
 			expect(t, r.resume(a, snap, 2), c.want)
@@ -124,7 +124,7 @@ func TestResumeQualifiesItsSnapshot(t *testing.T) {
 		"workspace": func(req *providers.Request) { req.Allocation.WorkspaceDir = "/elsewhere" },
 		"missing":   func(req *providers.Request) { req.Snapshot.ID = "foreign" },
 	} {
-		r := newRig(t)
+		r := newBench(t)
 		req := providers.Request{Op: providers.OpResume, Allocation: r.alloc, OperationID: "x", Generation: 2, Spec: spec, Snapshot: r.suspended()}
 		change(&req)
 		_, err := r.client.Do(t.Context(), req)
@@ -135,7 +135,7 @@ func TestResumeQualifiesItsSnapshot(t *testing.T) {
 }
 
 func TestASecondRestoreMustBeAskedFor(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	snap := r.suspended()
 	expect(t, r.resume(r.attempt(), snap, 2), nil)
 	expect(t, r.resume(r.attempt(), snap, 2), providers.ErrAttemptClosed)
@@ -151,7 +151,7 @@ func TestASecondRestoreMustBeAskedFor(t *testing.T) {
 
 func TestAFailedCaptureLeavesTheSourceRunning(t *testing.T) {
 	for _, call := range []string{"capture", "verify"} {
-		r := newRig(t)
+		r := newBench(t)
 		expect(t, r.create(r.attempt()), nil)
 		r.fail[call] = errBroken
 		_, err := r.client.Suspend(t.Context(), r.attempt(), 1, spec)
@@ -162,7 +162,7 @@ func TestAFailedCaptureLeavesTheSourceRunning(t *testing.T) {
 }
 
 func TestAnAttemptStaysOpenUntilAllOfItIsGone(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	snap, a := r.suspended(), r.attempt()
 	r.fail["restore"], r.fail["remove"] = errBroken, errBroken
 	expect(t, r.resume(a, snap, 2), providers.ErrRecoveryFailed)
@@ -174,7 +174,7 @@ func TestAnAttemptStaysOpenUntilAllOfItIsGone(t *testing.T) {
 }
 
 func TestAPassedDeadlineClosesTheAttempt(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	snap := r.suspended()
 	r.journal.Hook = func(_ context.Context, s helper.Step) {
 		if s.Name == helper.StepVerify {
@@ -189,7 +189,7 @@ func TestAPassedDeadlineClosesTheAttempt(t *testing.T) {
 func TestDeathAtEveryStepOfASuspendKeepsSourceOrSnapshot(t *testing.T) {
 	var outcomes []string
 	for n := 0; ; n++ {
-		r := newRig(t)
+		r := newBench(t)
 		expect(t, r.create(r.attempt()), nil)
 		a := r.attempt()
 		step, died := r.dieAt(n, func() { _, _ = r.client.Suspend(t.Context(), a, 1, spec) })
@@ -212,7 +212,7 @@ func TestDeathAtEveryStepOfASuspendKeepsSourceOrSnapshot(t *testing.T) {
 func TestDeathAtEveryStepOfAResumeIsSettledByOneObservation(t *testing.T) {
 	var outcomes []string
 	for n := 0; ; n++ {
-		r := newRig(t)
+		r := newBench(t)
 		snap, a := r.suspended(), r.attempt()
 		step, died := r.dieAt(n, func() { _ = r.resume(a, snap, 2) })
 		if !died {
@@ -232,7 +232,7 @@ func TestDeathAtEveryStepOfAResumeIsSettledByOneObservation(t *testing.T) {
 }
 
 func TestAJournalOfAnotherVersionIsRefusedByName(t *testing.T) {
-	r := newRig(t)
+	r := newBench(t)
 	expect(t, os.WriteFile(filepath.Join(r.alloc.StateDir, "allocation.json"), []byte(`{"version": 2}`), 0o600), nil)
 	if err := r.create(r.attempt()); err == nil || !strings.Contains(err.Error(), "journal version 2") || len(r.calls) > 0 {
 		t.Fatalf("%v, after the calls %v", err, r.calls)

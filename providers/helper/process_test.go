@@ -15,7 +15,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
-	"github.com/wakeproof/wakeproof/providers/proc"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
 )
 
 // stuck is a backend whose boot leaves an orphan, names it and itself on a pipe, and never returns.
@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 func TestRecoveryEndsAnAttemptsProcessesOrphansIncluded(t *testing.T) {
 	for _, how := range []string{"the helper dies", "the deadline passes"} {
 		t.Run(how, func(t *testing.T) {
-			r := newRig(t)
+			r := newBench(t)
 			pipe := filepath.Join(t.TempDir(), "pipe")
 			expect(t, exec.Command("mkfifo", pipe).Run(), nil)
 			process := r.client

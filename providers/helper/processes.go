@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/wakeproof/wakeproof/providers/proc"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
 )
 
 // attemptVariable marks the children of an attempt, orphaned or not.

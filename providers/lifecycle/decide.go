@@ -12,7 +12,7 @@ type task func(*worker) error
 
 // decide says what a sandbox needs now or, with a nil task, when to ask again. A zero time means
 // that only a request can change anything.
-func (p *Plane) decide(sb store.Sandbox, now time.Time) (task, time.Time) {
+func (p *Controller) decide(sb store.Sandbox, now time.Time) (task, time.Time) {
 	switch {
 	case sb.Phase == api.PhaseError || sb.Phase == api.PhaseStopped:
 		return nil, time.Time{}
@@ -52,7 +52,7 @@ func (p *Plane) decide(sb store.Sandbox, now time.Time) (task, time.Time) {
 
 // decideRunning puts chores before new work. The Turn that caused a wake does not wait for them,
 // because the commit that ends the wake dispatches it.
-func (p *Plane) decideRunning(sb store.Sandbox, now time.Time) (task, time.Time) {
+func (p *Controller) decideRunning(sb store.Sandbox, now time.Time) (task, time.Time) {
 	chore, due := task((*worker).renew), sb.Allocation.RenewAt
 	if len(sb.Consumed) > 0 {
 		chore, due = (*worker).deleteConsumed, now

@@ -57,7 +57,7 @@ func (d *draft) retry(cause *api.Error) bool {
 
 // update commits what edit makes of the sandbox, and leaves the newest known record in sb. If
 // another commit comes first, edit runs again on its result.
-func (p *Plane) update(ctx context.Context, sb *store.Sandbox, edit func(*draft) error) error {
+func (p *Controller) update(ctx context.Context, sb *store.Sandbox, edit func(*draft) error) error {
 	for {
 		d := &draft{Sandbox: *sb, now: p.Runtime.Now(), policy: p.cfg.Policy, lease: p.epoch}
 		if err := edit(d); err != nil || d.change.Name == "" {
@@ -76,7 +76,7 @@ func (p *Plane) update(ctx context.Context, sb *store.Sandbox, edit func(*draft)
 	}
 }
 
-func (p *Plane) commit(ctx context.Context, d *draft) error {
+func (p *Controller) commit(ctx context.Context, d *draft) error {
 	if d.failure != nil && d.Pending() > 0 {
 		queue, err := p.Store.Queue(ctx, d.ID, d.Finished)
 		if err != nil {
@@ -105,7 +105,7 @@ func (p *Plane) commit(ctx context.Context, d *draft) error {
 }
 
 // watch returns a channel that has a value once the sandbox may have changed.
-func (p *Plane) watch(id providers.SandboxID) (changed chan struct{}, stop func()) {
+func (p *Controller) watch(id providers.SandboxID) (changed chan struct{}, stop func()) {
 	changed = make(chan struct{}, 1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -122,7 +122,7 @@ func (p *Plane) watch(id providers.SandboxID) (changed chan struct{}, stop func(
 	}
 }
 
-func (p *Plane) notify(id providers.SandboxID) {
+func (p *Controller) notify(id providers.SandboxID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for changed := range p.watchers[id] {

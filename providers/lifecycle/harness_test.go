@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/postgres/pgtest"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/client"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres/pgtest"
 )
 
 // instant is a provider whose calls take no time, with the real agent in each guest. Faults and

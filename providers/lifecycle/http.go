@@ -17,7 +17,7 @@ import (
 
 // handler is the HTTP API. Reads that decide nothing go straight to the store.
 type handler struct {
-	plane *Plane
+	plane *Controller
 	db    *store.Store
 }
 

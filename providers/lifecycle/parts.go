@@ -16,7 +16,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
 
-// Parts are a Plane's ties to the world, beside the provider. With them replaced it is
+// Parts are a Controller's ties to the world, beside the provider. With them replaced it is
 // deterministic: it starts no goroutine, and blocks only in them, the Caller and the Hook.
 type Parts struct {
 	Store       Store
@@ -24,7 +24,7 @@ type Parts struct {
 	Directories Directories
 }
 
-// Store is what a Plane needs of a *store.Store.
+// Store is what a Controller needs of a *store.Store.
 type Store interface {
 	Fence(ctx context.Context) (store.Epoch, error)
 	Deployment(ctx context.Context) (store.Deployment, error)

@@ -16,7 +16,7 @@ import (
 )
 
 // Create stores a new sandbox, whose worker then boots it.
-func (p *Plane) Create(ctx context.Context, req api.Create) (api.Sandbox, error) {
+func (p *Controller) Create(ctx context.Context, req api.Create) (api.Sandbox, error) {
 	if err := validateCreate(req); err != nil {
 		return api.Sandbox{}, err
 	}
@@ -57,7 +57,7 @@ func sameConfiguration(a, b api.Configuration) bool {
 	return maps.Equal(a.Env, b.Env) && slices.Equal(a.Init, b.Init) && slices.Equal(a.Start, b.Start)
 }
 
-func (p *Plane) load(ctx context.Context, id providers.SandboxID) (store.Sandbox, error) {
+func (p *Controller) load(ctx context.Context, id providers.SandboxID) (store.Sandbox, error) {
 	if !validName.MatchString(string(id)) {
 		return store.Sandbox{}, noSandbox(id, store.ErrNotFound)
 	}
@@ -73,13 +73,13 @@ func noSandbox(id providers.SandboxID, err error) error {
 }
 
 // Get reads a sandbox by its ID or name.
-func (p *Plane) Get(ctx context.Context, id providers.SandboxID) (api.Sandbox, error) {
+func (p *Controller) Get(ctx context.Context, id providers.SandboxID) (api.Sandbox, error) {
 	sb, err := p.load(ctx, id)
 	return view(sb), err
 }
 
 // Request stores an action, which the sandbox's worker then carries out.
-func (p *Plane) Request(ctx context.Context, id providers.SandboxID, action api.Action) (api.Sandbox, error) {
+func (p *Controller) Request(ctx context.Context, id providers.SandboxID, action api.Action) (api.Sandbox, error) {
 	sb, err := p.load(ctx, id)
 	if err != nil {
 		return api.Sandbox{}, err
@@ -93,7 +93,7 @@ func (p *Plane) Request(ctx context.Context, id providers.SandboxID, action api.
 }
 
 // Submit accepts an input, or returns the Turn that its key names already.
-func (p *Plane) Submit(ctx context.Context, id providers.SandboxID, in api.Input) (api.Turn, error) {
+func (p *Controller) Submit(ctx context.Context, id providers.SandboxID, in api.Input) (api.Turn, error) {
 	in, err := cleanInput(in)
 	if err != nil {
 		return api.Turn{}, err

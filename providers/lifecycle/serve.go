@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeproof/wakeproof/providers/internal/socket"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
-	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 // Serve runs a control plane and its API until ctx ends, and then returns nil. Guests outlive it.
@@ -80,7 +80,7 @@ func Serve(ctx context.Context, cfg Config) (err error) {
 }
 
 // regain waits out a restart of PostgreSQL, and ends the plane if another server got in first.
-func (p *Plane) regain(db *store.Store, lease *store.Lease) *store.Lease {
+func (p *Controller) regain(db *store.Store, lease *store.Lease) *store.Lease {
 	for lease.Release(); p.life.Err() == nil; {
 		next, err := db.Acquire(p.life)
 		if err == nil || errors.Is(err, ErrLeaseHeld) {

@@ -14,10 +14,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/internal/socket"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/client"
-	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 func (d *deployment) sql(t *testing.T, statement string) {

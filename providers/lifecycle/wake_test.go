@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 )
 
 // BenchmarkWake times turn-start with 10 and with 1,000 suspended sandboxes on record, in turns.

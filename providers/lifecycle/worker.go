@@ -12,10 +12,10 @@ import (
 // worker does one sandbox's work, a task at a time. Between bursts it is only a timer. It knows
 // nothing that a restart must not forget.
 type worker struct {
-	*Plane
+	*Controller
 	id providers.SandboxID
 
-	// Guarded by Plane.mu.
+	// Guarded by Controller.mu.
 	running, dirty bool
 	cancelTimer    func()
 	interrupt      context.CancelFunc
@@ -36,7 +36,7 @@ type worker struct {
 var errOvertaken = errors.New("the sandbox has moved on")
 
 // takeUp sets a timer for each sandbox that is at rest, and wakes the others.
-func (p *Plane) takeUp(sandboxes []store.Sandbox) {
+func (p *Controller) takeUp(sandboxes []store.Sandbox) {
 	for _, sb := range sandboxes {
 		if task, next := p.decide(sb, p.Runtime.Now()); task != nil {
 			p.kick(sb.ID, false)
@@ -50,15 +50,15 @@ func (p *Plane) takeUp(sandboxes []store.Sandbox) {
 	}
 }
 
-func (p *Plane) worker(id providers.SandboxID) *worker {
+func (p *Controller) worker(id providers.SandboxID) *worker {
 	if p.workers[id] == nil {
-		p.workers[id] = &worker{Plane: p, id: id}
+		p.workers[id] = &worker{Controller: p, id: id}
 	}
 	return p.workers[id]
 }
 
 // kick has the sandbox's worker read the record again.
-func (p *Plane) kick(id providers.SandboxID, interrupt bool) {
+func (p *Controller) kick(id providers.SandboxID, interrupt bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.life.Err() != nil {
@@ -75,7 +75,7 @@ func (p *Plane) kick(id providers.SandboxID, interrupt bool) {
 	}
 }
 
-// rest is called with Plane.mu held.
+// rest is called with Controller.mu held.
 func (w *worker) rest(until time.Time) {
 	if w.cancelTimer != nil {
 		w.cancelTimer()

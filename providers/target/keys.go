@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/wakeproof/wakeproof/providers"
-	commandprovider "github.com/wakeproof/wakeproof/providers/command"
+	commandprovider "github.com/wakeproof/wakeproof/providers/backends/command"
 )
 
 const (

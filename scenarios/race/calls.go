@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/wakeproof/wakeproof/fixtures/history"
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 )

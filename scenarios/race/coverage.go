@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/reports"

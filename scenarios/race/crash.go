@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/crash"
+	"github.com/wakeproof/wakeproof/fixtures/faults/crash"
 	"github.com/wakeproof/wakeproof/providers"
 )
 

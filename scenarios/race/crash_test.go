@@ -3,8 +3,8 @@ package race
 import (
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/crash"
-	"github.com/wakeproof/wakeproof/fixtures/postgres/pgtest"
+	"github.com/wakeproof/wakeproof/fixtures/faults/crash"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres/pgtest"
 )
 
 func TestSchedulesOfLostCallsComeToTheirPoints(t *testing.T) {

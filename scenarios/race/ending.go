@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/history"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 )

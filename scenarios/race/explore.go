@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 )
 
 // Options say how to explore. It ends at the first failure, or at either bound that is set.

@@ -9,9 +9,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/wakeproof/wakeproof/fixtures/history"
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
 

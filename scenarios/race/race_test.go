@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/crash"
-	"github.com/wakeproof/wakeproof/fixtures/history"
-	"github.com/wakeproof/wakeproof/fixtures/postgres"
-	"github.com/wakeproof/wakeproof/fixtures/postgres/pgtest"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
+	"github.com/wakeproof/wakeproof/fixtures/faults/crash"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres/pgtest"
 )
 
 var (

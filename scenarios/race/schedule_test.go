@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/crash"
+	"github.com/wakeproof/wakeproof/fixtures/faults/crash"
 )
 
 func TestBadSchedulesAreRefusedWithTheReason(t *testing.T) {

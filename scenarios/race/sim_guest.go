@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/wakeproof/wakeproof/fixtures/history"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/helper"

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/history"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"

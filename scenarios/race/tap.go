@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/history"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"

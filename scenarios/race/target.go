@@ -12,11 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/audit"
-	"github.com/wakeproof/wakeproof/fixtures/challenge"
-	"github.com/wakeproof/wakeproof/fixtures/history"
-	"github.com/wakeproof/wakeproof/fixtures/interposer"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
+	"github.com/wakeproof/wakeproof/fixtures/host/audit"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
@@ -26,17 +26,17 @@ import (
 // Target is a real helper and backend. A call to it is a single step, so faults strike at its
 // boundary, or at a seeded moment within.
 type Target struct {
-	Rig  *rig.Rig
-	Seed uint64
+	Install *install.Installation
+	Seed    uint64
 }
 
 // realHost is a Target during one run.
 type realHost struct {
 	lifecycle.HostDirectories
-	w      *world
-	rig    *rig.Rig
-	dir    string
-	random *rand.Rand
+	w       *world
+	install *install.Installation
+	dir     string
+	random  *rand.Rand
 
 	// doomed says that the next helper is to be killed; took is how long each operation last did.
 	doomed bool
@@ -59,11 +59,11 @@ func (t *Target) open(w *world, run int) (*realHost, error) {
 	if w.plant.NeedsSimulation() {
 		return nil, fmt.Errorf("the plant %s needs the simulated backend", w.plant.Name)
 	}
-	dir, err := t.Rig.Run.TempDir("race")
+	dir, err := t.Install.Run.TempDir("race")
 	// Runtimes name things after the allocation, so no two runs may share an ID.
 	w.ids["al"] = run * 1000
 	return &realHost{
-		w: w, rig: t.Rig, dir: dir, random: rand.New(rand.NewPCG(t.Seed, uint64(run))),
+		w: w, install: t.Install, dir: dir, random: rand.New(rand.NewPCG(t.Seed, uint64(run))),
 		took: map[providers.Op]time.Duration{}, guests: map[providers.SandboxID]*realGuest{},
 	}, err
 }
@@ -72,7 +72,7 @@ func (t *Target) open(w *world, run int) (*realHost, error) {
 func (h *realHost) close() error {
 	left := false
 	for i, created := range h.allocations {
-		client := h.rig.Client
+		client := h.install.Client
 		client.Config = created.Config
 		attempt := providers.Attempt{Allocation: created.Allocation, ID: providers.OperationID(fmt.Sprint("cleanup-", i))}
 		if _, err := os.Stat(created.Allocation.StateDir); err == nil {
@@ -86,14 +86,14 @@ func (h *realHost) close() error {
 }
 
 func (h *realHost) configure(cfg *lifecycle.Config) {
-	cfg.Provider, cfg.Spec, cfg.Dir = h.rig.Client.Config, h.rig.Spec, h.dir
+	cfg.Provider, cfg.Spec, cfg.Dir = h.install.Client.Config, h.install.Spec, h.dir
 }
 
-func (h *realHost) capabilities() providers.Capabilities { return h.rig.Description.Capabilities }
+func (h *realHost) capabilities() providers.Capabilities { return h.install.Description.Capabilities }
 
 func (h *realHost) call(req providers.Request) (providers.Reply, error) {
 	// The helper knows only the real clock: a deadline has either passed, or is a whole timeout away.
-	start, timeout := time.Now(), h.rig.Client.Timeout
+	start, timeout := time.Now(), h.install.Client.Timeout
 	if overdue := !h.w.now.Before(req.Deadline); overdue && req.Op.Mutates() {
 		req.Deadline = start.Add(-time.Second)
 	} else {
@@ -107,9 +107,9 @@ func (h *realHost) call(req providers.Request) (providers.Reply, error) {
 	if h.doomed {
 		h.doomed = false
 		delay := time.Duration(h.random.Float64() * float64(cmp.Or(h.took[req.Op], 200*time.Millisecond)))
-		return interposer.KillHelperAfter(delay).Apply(ctx, req, h.rig.Client.Caller)
+		return interposer.KillHelperAfter(delay).Apply(ctx, req, h.install.Client.Caller)
 	}
-	reply, err := h.rig.Client.Caller.Call(ctx, req)
+	reply, err := h.install.Client.Caller.Call(ctx, req)
 	if err != nil && h.w.ctx.Err() == nil {
 		h.w.rec.Record(req.Allocation.Sandbox, history.Stuck{What: fmt.Sprintf("the helper, which nothing disturbed, gave no reply to %s: %v", req.Op, err)})
 	}
@@ -124,7 +124,7 @@ func (h *realHost) call(req providers.Request) (providers.Reply, error) {
 }
 
 func (h *realHost) exec(alloc providers.Allocation, gen providers.Generation) providers.Exec {
-	client := h.rig.Client
+	client := h.install.Client
 	for _, created := range h.allocations {
 		if created.Allocation.ID == alloc.ID {
 			client.Config = created.Config
@@ -144,7 +144,7 @@ func (h *realHost) inject(m Move) bool {
 	}
 	// A helper names these paths, so only those in this run's own directories are touched.
 	for _, path := range sb.record.Snapshot.Paths {
-		for _, root := range []string{h.dir, h.rig.Client.Config.Home} {
+		for _, root := range []string{h.dir, h.install.Client.Config.Home} {
 			if rel, err := filepath.Rel(root, path); err == nil && rel != "." && filepath.IsLocal(rel) && removeIn(root, rel) == nil {
 				sb.damaged = true
 			}
@@ -210,7 +210,7 @@ func (h *realHost) finished(sb *sandbox, turn api.Turn) {
 func (h *realHost) audit(a *history.Audit) {
 	for _, created := range h.allocations {
 		alloc := created.Allocation
-		processes, err := audit.Processes(h.rig.Run.AllocationMarker(alloc.ID), nil)
+		processes, err := audit.Processes(h.install.Run.AllocationMarker(alloc.ID), nil)
 		h.w.trouble = errors.Join(h.w.trouble, err)
 		for _, p := range processes {
 			a.Computes = append(a.Computes, history.Resource{Name: p.String(), Sandbox: alloc.Sandbox, Allocation: alloc.ID})

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/history"
+	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
@@ -130,7 +130,7 @@ func (w *world) note(sb providers.SandboxID, format string, args ...any) {
 // server is one life of the control plane, and its lifecycle.Runtime.
 type server struct {
 	*world
-	plane *lifecycle.Plane
+	plane *lifecycle.Controller
 	end   context.CancelFunc
 }
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/plants"
+	"github.com/wakeproof/wakeproof/fixtures/faults/plants"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/plants"
+	"github.com/wakeproof/wakeproof/fixtures/faults/plants"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios"
 )

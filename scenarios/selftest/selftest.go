@@ -17,7 +17,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wakeproof/wakeproof/fixtures/plants"
+	"github.com/wakeproof/wakeproof/fixtures/faults/plants"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/fixtures/plants"
+	"github.com/wakeproof/wakeproof/fixtures/faults/plants"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

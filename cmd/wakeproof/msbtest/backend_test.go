@@ -12,15 +12,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/image"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/fixtures/lab"
-	"github.com/wakeproof/wakeproof/fixtures/lab/here"
-	"github.com/wakeproof/wakeproof/fixtures/rig"
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
-	"github.com/wakeproof/wakeproof/fixtures/workdir"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
-	"github.com/wakeproof/wakeproof/providers/proc"
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
+	"github.com/wakeproof/wakeproof/providers/prepare/image"
 )
 
 // setup is what the test on the host tells its copy in the lab.
@@ -33,7 +32,7 @@ type setup struct {
 // TestBackend covers what no scenario of the quick profile reaches. All of it shares one guest,
 // because each boot in the lab is slow.
 func TestBackend(t *testing.T) {
-	if !here.InLab() {
+	if !emulation.InLab() {
 		rerunInLab(t)
 		return
 	}
@@ -45,7 +44,7 @@ func TestBackend(t *testing.T) {
 	s.Config.Home = filepath.Join(t.TempDir(), strings.Repeat("deep ", 30))
 	g := guest{t: t, setup: s, gen: 1}
 	var err error
-	g.alloc, err = rig.NewAllocation(t.TempDir())
+	g.alloc, err = install.NewAllocation(t.TempDir())
 	g.must(errors.Join(err, os.Mkdir(s.Config.Home, 0o700)))
 	_, err = g.client(s.CLI).Create(t.Context(), g.attempt(), g.gen, s.Spec)
 	g.must(err)
@@ -131,7 +130,7 @@ func (g *guest) client(path string) providers.Client {
 }
 
 func (g *guest) attempt() providers.Attempt {
-	return providers.Attempt{Allocation: g.alloc, ID: providers.OperationID(workdir.NewID())}
+	return providers.Attempt{Allocation: g.alloc, ID: providers.OperationID(providers.NewID())}
 }
 
 func (g *guest) sh(script string) string {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/msbrelease"
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
+	"github.com/wakeproof/wakeproof/providers/backends/microsandbox/msbrelease"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )

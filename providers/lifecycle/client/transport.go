@@ -9,8 +9,8 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/wakeproof/wakeproof/providers/internal/socket"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
-	"github.com/wakeproof/wakeproof/providers/socket"
 )
 
 // Client is safe for concurrent use, and outlives a restart of the server. A refusal is an

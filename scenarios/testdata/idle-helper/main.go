@@ -7,7 +7,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
-	_ "github.com/wakeproof/wakeproof/providers/bundled" // so that it takes as long to start
+	_ "github.com/wakeproof/wakeproof/providers/backends" // so that it takes as long to start
 	"github.com/wakeproof/wakeproof/providers/helper"
 )
 

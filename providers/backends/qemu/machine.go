@@ -1,0 +1,135 @@
+package qemu
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/wakeproof/wakeproof/providers/backends/qemu/port"
+	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
+	"github.com/wakeproof/wakeproof/providers/internal/socket"
+)
+
+// machine is one QEMU process and its files.
+type machine struct{ helper.Ref }
+
+// A monitor serves one client at a time, and an observer must not wait for a mutation.
+const (
+	controlSocket = "control"
+	statusSocket  = "status"
+)
+
+func portSocket(i int) string { return fmt.Sprintf("port-%d", i) }
+
+// sockets lists what launch hands to QEMU, as descriptors 3 and up.
+func sockets() []string {
+	names := []string{controlSocket, statusSocket}
+	for i := range port.Count {
+		names = append(names, portSocket(i))
+	}
+	return names
+}
+
+func (m machine) dir() string             { return filepath.Join(m.ScratchDir(), fmt.Sprint(m.Generation)) }
+func (m machine) path(name string) string { return filepath.Join(m.dir(), name) }
+func (m machine) makeDir() error          { return os.MkdirAll(m.dir(), 0o700) }
+
+// console is shared by all generations, so that it is still there when one has been removed.
+func (m machine) console() string { return filepath.Join(m.ScratchDir(), "console.log") }
+
+func (m machine) listen(name string) (*os.File, error) {
+	address, release, err := socket.Address(m.path(name))
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false)
+	defer listener.Close()
+	return listener.File()
+}
+
+// launch starts QEMU on sockets that listen already, so that no client has to poll for them.
+func (m machine) launch(runtime string, args []string) error {
+	log, err := os.OpenFile(m.path("qemu.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: append([]string{launcherName, runtime}, args...),
+		Dir: "/", Stdout: log, Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	for _, name := range sockets() {
+		f, err := m.listen(name)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		cmd.ExtraFiles = append(cmd.ExtraFiles, f)
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	// If this helper dies before the record is written, recovery finds QEMU by its environment.
+	id, _ := proc.Identify(cmd.Process.Pid)
+	go func() { _ = cmd.Wait() }()
+	return writeJSON(m.path("process.json"), id)
+}
+
+// process returns the zero ID, which is never alive, if QEMU was not started.
+func (m machine) process() (proc.ID, error) {
+	var id proc.ID
+	data, err := os.ReadFile(m.path("process.json"))
+	// The record is not synced. It is empty after a power loss, which QEMU does not outlive either.
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
+		return id, nil
+	} else if err != nil {
+		return id, err
+	}
+	return id, json.Unmarshal(data, &id)
+}
+
+func writeJSON[T any](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
+}
+
+// explain adds the last words of QEMU and of the guest's kernel to an error.
+func (m machine) explain(what string, err error) error {
+	err = fmt.Errorf("%s: %w", what, err)
+	if said := tail(m.path("qemu.log")); said != "" {
+		err = fmt.Errorf("%w; QEMU said %q", err, said)
+	}
+	if said := tail(m.console()); said != "" {
+		err = fmt.Errorf("%w; the console ends %q", err, said)
+	}
+	return err
+}
+
+func tail(path string) string {
+	const size = 400
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	_, _ = f.Seek(-size, io.SeekEnd) // A shorter file stays at its start.
+	data, _ := io.ReadAll(io.LimitReader(f, size))
+	return strings.TrimSpace(string(data))
+}

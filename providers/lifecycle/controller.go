@@ -1,0 +1,153 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
+)
+
+// Errors that end a server.
+var (
+	ErrLeaseHeld       = store.ErrLeaseHeld
+	ErrLeaseLost error = store.ErrFenced
+)
+
+// Controller is a running control plane, without its HTTP API.
+type Controller struct {
+	Parts
+	cfg          Config
+	provider     providers.Client
+	capabilities providers.Capabilities
+	epoch        store.Epoch
+	// life ends when the plane must do nothing more.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	mu       sync.Mutex
+	workers  map[providers.SandboxID]*worker
+	watchers map[providers.SandboxID]map[chan struct{}]bool
+}
+
+// Open takes over from any earlier server, adopts the configured provider, and takes up all
+// unfinished work. The plane works until ctx ends or a later one takes over.
+func Open(ctx context.Context, cfg Config, parts Parts) (_ *Controller, err error) {
+	if err := cfg.Policy.Validate(); err != nil {
+		return nil, err
+	}
+	if cfg.Provider.Provider == "" || cfg.Provider.Installation == "" {
+		return nil, errors.New("the configuration must select one provider and one installation")
+	}
+	if !slices.Contains([]Maintenance{MaintenanceAsStored, MaintenanceOn, MaintenanceOff}, cfg.Maintenance) {
+		return nil, fmt.Errorf("maintenance is %q, and must be on or off", cfg.Maintenance)
+	}
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
+	p := &Controller{
+		Parts: parts, cfg: cfg,
+		provider: providers.Client{Caller: cfg.Caller, Config: cfg.Provider, Timeout: cfg.Policy.Timeout, Now: parts.Runtime.Now},
+		workers:  map[providers.SandboxID]*worker{}, watchers: map[providers.SandboxID]map[chan struct{}]bool{},
+	}
+	if p.epoch, err = p.Store.Fence(ctx); err != nil {
+		return nil, err
+	}
+	sandboxes, err := p.all(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.adopt(ctx, sandboxes); err != nil {
+		return nil, err
+	}
+	p.life, p.end = context.WithCancelCause(ctx)
+	p.takeUp(sandboxes)
+	return p, nil
+}
+
+func (p *Controller) all(ctx context.Context) ([]store.Sandbox, error) {
+	var all []store.Sandbox
+	for after := providers.SandboxID(""); ; after = all[len(all)-1].ID {
+		page, err := p.Store.Sandboxes(ctx, after)
+		if all = append(all, page...); err != nil || len(page) < api.PageSize {
+			return all, err
+		}
+	}
+}
+
+// SwitchError refuses a configuration that would take the deployment from its provider.
+type SwitchError struct {
+	From, To store.Deployment
+	Blockers []string
+}
+
+func (e *SwitchError) Error() string {
+	return fmt.Sprintf("provider %s, installation %s cannot take over from provider %s, installation %s:\n  - %s",
+		e.To.Provider, e.To.Installation, cmp.Or(e.From.Provider, "(none)"), cmp.Or(e.From.Installation, "(none)"),
+		strings.Join(e.Blockers, "\n  - "))
+}
+
+func (p *Controller) adopt(ctx context.Context, sandboxes []store.Sandbox) error {
+	stored, err := p.Store.Deployment(ctx)
+	if err != nil {
+		return err
+	}
+	incoming := store.Deployment{
+		Provider: p.cfg.Provider.Provider, Installation: p.cfg.Provider.Installation,
+		Maintenance: p.cfg.Maintenance == MaintenanceOn,
+	}
+	if blockers := adoptionBlockers(stored, incoming, sandboxes); len(blockers) > 0 {
+		return &SwitchError{From: stored, To: incoming, Blockers: blockers}
+	}
+	if p.cfg.Maintenance == MaintenanceAsStored {
+		incoming.Maintenance = stored.Maintenance
+	}
+	description, err := p.provider.Describe(ctx)
+	if err != nil {
+		return err
+	}
+	p.capabilities = description.Capabilities
+	if incoming == stored {
+		return nil
+	}
+	return p.step(ctx, "commit:deployment", "", func() error { return p.Store.SetDeployment(ctx, p.epoch, incoming) })
+}
+
+// Deployment describes the provider, and what would block a change of it.
+func (p *Controller) Deployment(ctx context.Context) (api.Deployment, error) {
+	d, err := p.Store.Deployment(ctx)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	sandboxes, err := p.all(ctx)
+	return api.Deployment{
+		Provider: d.Provider, Installation: d.Installation, Capabilities: p.capabilities,
+		Maintenance: d.Maintenance, Blockers: departureBlockers(d, sandboxes),
+	}, err
+}
+
+// SetMaintenance stores the maintenance flag.
+func (p *Controller) SetMaintenance(ctx context.Context, on bool) error {
+	d := store.Deployment{Provider: p.cfg.Provider.Provider, Installation: p.cfg.Provider.Installation, Maintenance: on}
+	return p.step(ctx, "commit:maintenance", "", func() error { return p.Store.SetDeployment(ctx, p.epoch, d) })
+}
+
+// step runs one durable write or provider call between its two hooks.
+func (p *Controller) step(ctx context.Context, name string, sandbox providers.SandboxID, do func() error) error {
+	if p.cfg.Hook != nil {
+		p.cfg.Hook(ctx, Step{Name: name, Sandbox: sandbox})
+	}
+	err := do()
+	if errors.Is(err, store.ErrFenced) && p.end != nil {
+		p.end(ErrLeaseLost)
+	}
+	if p.cfg.Hook != nil {
+		p.cfg.Hook(ctx, Step{Name: name, After: true, Sandbox: sandbox})
+	}
+	return err
+}

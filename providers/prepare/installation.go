@@ -1,0 +1,86 @@
+package prepare
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
+)
+
+// Installation is one installation of a target, ready for calls.
+type Installation struct {
+	*Resolved
+	// Client calls the helper. Its Config is the complete one.
+	Client      providers.Client
+	Description providers.Description
+
+	closers []func() error
+}
+
+// Options say what a run accepts of the host.
+type Options struct {
+	// MayEmulate lets AccelAuto fall back to software emulation.
+	MayEmulate bool
+	// RequireKVM accepts the hardware's KVM alone.
+	RequireKVM bool
+	// OwnDaemon, if set, is told the address of a daemon that Open has started.
+	OwnDaemon func(address string) error
+}
+
+// DescribeError says that the helper failed its very first call.
+type DescribeError struct{ Cause error }
+
+func (e *DescribeError) Error() string { return e.Cause.Error() }
+func (e *DescribeError) Unwrap() error { return e.Cause }
+
+// Open starts what the installation needs in its home, and asks the helper what it can do.
+// The Installation is valid along with a *DescribeError, and is then to be closed as usual.
+func Open(ctx context.Context, resolved *Resolved, caller providers.Caller, id providers.InstallationID, home string, opts Options) (*Installation, error) {
+	r := &Installation{Resolved: resolved}
+	r.Client = providers.Client{Caller: caller, Config: r.Config, Timeout: r.Target.Timeout}
+	r.Client.Config.Installation, r.Client.Config.Home = id, home
+	var err error
+	if start := kinds[r.Target.Provider].start; start != nil {
+		err = start(ctx, r, opts)
+	}
+	if err == nil {
+		if r.Description, err = r.Client.Describe(ctx); err != nil && !errors.Is(err, providers.ErrHost) && ctx.Err() == nil {
+			return r, &DescribeError{err}
+		}
+	}
+	if err == nil {
+		err = r.checkVirtualization(opts)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Installation) checkVirtualization(opts Options) error {
+	claimed := r.Description.Virtualization
+	if claimed == providers.VirtualizationKVM {
+		if err := CheckKVM(); err != nil {
+			return hostError("%v. This target needs it: run the command under `wakeproof lab --`", err)
+		}
+	}
+	switch {
+	case opts.RequireKVM && claimed != providers.VirtualizationKVM:
+		return hostError("--require-kvm was given, but this target's virtualization is %q", claimed)
+	case opts.RequireKVM && emulation.CPU():
+		return hostError("--require-kvm was given, but this host's CPU is emulated")
+	}
+	return nil
+}
+
+// Close stops what Open started. Sandboxes are for their owners to remove.
+func (r *Installation) Close() error {
+	var err error
+	for _, stop := range slices.Backward(r.closers) {
+		err = errors.Join(err, stop())
+	}
+	r.closers = nil
+	return err
+}

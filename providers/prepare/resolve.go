@@ -1,0 +1,157 @@
+// Package prepare turns a target into something that can be called: it finds or fetches the runtime,
+// builds the guest image, checks the pins, and decides what the guests will run on. It writes to
+// the cache and to the run's directory.
+//
+// An error that wraps providers.ErrHost is this host's lack; a *DescribeError is the helper's
+// failure; any other is a mistake in the target.
+package prepare
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/cache"
+	"github.com/wakeproof/wakeproof/providers/prepare/image"
+	"github.com/wakeproof/wakeproof/providers/target"
+)
+
+// Resolved is a target with every file in place. Nothing has been run.
+type Resolved struct {
+	Target target.Target
+	// Helper is the executable under test.
+	Helper string
+	// Config still lacks Installation and Home, and may have AccelAuto.
+	Config providers.Config
+	Spec   providers.Spec
+	// Files are the helper, runtime, firmware and image, as far as the provider has them.
+	Files []File
+
+	recipe image.Recipe
+}
+
+// File is one of the files that a verdict is tied to.
+type File struct {
+	Role    string
+	Path    string
+	Version string
+	SHA256  string
+}
+
+// provider is what the harness does for one kind of target before any helper is called.
+type provider struct {
+	// resolve fills in Config's Runtime and Firmware, and the recipe's Forms and Kernel.
+	resolve func(ctx context.Context, r *Resolved) error
+	// start, if set, adapts the Installation's configuration to this host, and starts what it needs.
+	start func(ctx context.Context, r *Installation, opts Options) error
+}
+
+var kinds = map[providers.Kind]provider{
+	providers.KindQEMU:         {resolve: resolveQEMU, start: startQEMU},
+	providers.KindMicrosandbox: {resolve: resolveMicrosandbox},
+	providers.KindCommand:      {resolve: resolveCommand},
+	providers.KindDocker:       {resolve: resolveDocker, start: startDocker},
+}
+
+func resolveCommand(_ context.Context, r *Resolved) error {
+	r.recipe.Forms = image.Rootfs | image.Archive
+	return nil
+}
+
+func hostError(format string, args ...any) error {
+	return providers.Errorf(providers.ErrHost, format, args...)
+}
+
+// Resolve finds, fetches and builds all that the target needs, and checks its pins.
+func Resolve(ctx context.Context, t target.Target) (*Resolved, error) {
+	r := &Resolved{Target: t, Helper: t.Helper, Config: t.Config(), recipe: image.Recipe{Base: t.Image}}
+	var err error
+	if r.recipe.Guest, err = cache.Sibling("wakeproof-guest"); err != nil {
+		return nil, hostError("%v", err)
+	}
+	if r.Helper == "" {
+		if r.Helper, err = cache.Sibling("wakeproof-helper"); err != nil {
+			return nil, hostError("%v", err)
+		}
+	} else if _, err := exec.LookPath(r.Helper); err != nil {
+		return nil, fmt.Errorf("helper: %w", err)
+	}
+	if err := kinds[t.Provider].resolve(ctx, r); err != nil {
+		return nil, err
+	}
+	if err := r.identify(ctx); err != nil {
+		return nil, err
+	}
+	if r.Spec, err = r.SpecWith(ctx); err != nil {
+		return nil, err
+	}
+	if t.Image == "" {
+		built := File{Role: "image", Version: "bundled", SHA256: r.Spec.Image.Digest}
+		r.Files = append(r.Files, built)
+		err = built.check(t.SHA256.Image)
+	}
+	return r, err
+}
+
+// SpecWith returns the Spec for the target's image with host programs, such as "node", added to it.
+func (r *Resolved) SpecWith(ctx context.Context, programs ...string) (providers.Spec, error) {
+	recipe := r.recipe
+	recipe.Programs = programs
+	built, err := image.Build(ctx, recipe)
+	if err != nil && (r.Target.Image == "" || len(programs) > 0 || ctx.Err() != nil) {
+		return providers.Spec{}, hostError("building the guest image: %v", err)
+	} else if err != nil {
+		return providers.Spec{}, fmt.Errorf("image: %w", err)
+	}
+	spec := r.Target.Spec(built.Image)
+	env := map[string]string{}
+	maps.Copy(env, built.Env)
+	maps.Copy(env, spec.Env)
+	spec.Env = env
+	return spec, nil
+}
+
+// identify hashes the files themselves on every run: a remembered hash would not tie the verdict to them.
+func (r *Resolved) identify(ctx context.Context) error {
+	pins := r.Target.SHA256
+	candidates := []struct{ role, path, pin string }{
+		{"helper", r.Helper, pins.Helper},
+		{"runtime", r.Config.Runtime, pins.Runtime},
+		{"firmware", r.Config.Firmware, pins.Firmware},
+		{"image", r.Target.Image, pins.Image},
+	}
+	r.Files = make([]File, 0, len(candidates)+1)
+	group, _ := errgroup.WithContext(ctx)
+	for _, c := range candidates {
+		info, err := os.Stat(c.path)
+		switch {
+		case err == nil && info.Mode().IsRegular():
+			r.Files = append(r.Files, File{Role: c.role, Path: c.path})
+			file := &r.Files[len(r.Files)-1]
+			group.Go(func() (err error) {
+				if file.SHA256, err = cache.FileSHA256(c.path); err != nil {
+					return fmt.Errorf("%s: %w", c.role, err)
+				}
+				return file.check(c.pin)
+			})
+		case c.pin != "" && c.role != "image":
+			group.Go(func() error {
+				return fmt.Errorf("sha256.%s is set, but this target has no %[1]s file to check", c.role)
+			})
+		}
+	}
+	return group.Wait()
+}
+
+func (f File) check(pin string) error {
+	if pin == "" || pin == f.SHA256 {
+		return nil
+	}
+	return fmt.Errorf("sha256.%s is %s, but %s has %s", f.Role, pin, cmp.Or(f.Path, "the bundled image"), f.SHA256)
+}
