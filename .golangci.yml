@@ -5,6 +5,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - misspell
     - modernize
     - nilerr
@@ -12,6 +13,11 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^os\.(Root\.)?RemoveAll$
+          msg: it deletes through mounts; use providers/host/remove
     nolintlint:
       require-explanation: true
       require-specific: true

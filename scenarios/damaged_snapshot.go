@@ -13,6 +13,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -55,7 +56,7 @@ func runDamagedSnapshot(ctx context.Context, s *Session) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(spares)
+	defer remove.Tree(spares)
 	v := victim{Sandbox: b, spares: spares, rng: rand.New(rand.NewPCG(s.Seed("aim"), 0))}
 	v.with.Version = s.Install.Description.Capabilities.FormatVersion
 

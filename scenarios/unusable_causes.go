@@ -10,6 +10,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/faults/damage"
 	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/target"
 )
 
@@ -76,7 +77,7 @@ func (u *sleeper) spoil(ctx context.Context, r *Result, s spoiler) (err error) {
 	}
 	if s.damage == &damage.Missing && len(u.Snapshot.Paths) > 0 {
 		for _, path := range u.Snapshot.Paths {
-			err = errors.Join(err, os.RemoveAll(path))
+			err = errors.Join(err, remove.Tree(path))
 		}
 	} else {
 		artifacts, surveyErr := u.survey(ctx, r)

@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/controlplane"
@@ -10,6 +9,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -57,7 +57,7 @@ func runUnusableCheckpoint(ctx context.Context, c *Control) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(spares)
+	defer remove.Tree(spares)
 	u := &sleeper{tenant: c.newTenant(), spares: spares}
 	lookup := controlStep{unusableClosed, "lookup", u.closed(controlplane.FailStep(helper.StepLookup))}
 	steps := []controlStep{
@@ -199,7 +199,7 @@ func (u *sleeper) unqualified(ctx context.Context, _ *Result) error {
 	if err := u.idleOut(ctx); err != nil {
 		return err
 	}
-	if err := os.RemoveAll(u.Allocation.WorkspaceDir); err != nil {
+	if err := remove.Tree(u.Allocation.WorkspaceDir); err != nil {
 		return Undecided{err}
 	}
 	u.nextResume(otherImage)

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 func TestTheTarballQualifiesQEMUForAnOrdinaryUser(t *testing.T) {
@@ -22,7 +23,7 @@ func TestTheTarballQualifiesQEMUForAnOrdinaryUser(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { os.RemoveAll(home) })
+	t.Cleanup(func() { remove.Tree(home) })
 	testkit.Binary(t, "wakeproof")
 	dist := exec.Command("ci/dist.sh", home)
 	dist.Dir = testkit.Root(t)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
+
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // Disk is the Storage of a real helper.
@@ -67,7 +69,7 @@ func (Disk) Evict(paths []string) error {
 }
 
 // RemoveAll implements Storage.
-func (Disk) RemoveAll(path string) error { return os.RemoveAll(path) }
+func (Disk) RemoveAll(path string) error { return remove.Tree(path) }
 
 // Sync makes one file's content, or one directory's entries, durable.
 func Sync(path string) error { return withFile(path, (*os.File).Sync) }

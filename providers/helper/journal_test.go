@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 var errBroken = errors.New("broken")
@@ -72,7 +73,7 @@ func TestKillBarsALateCreate(t *testing.T) {
 	r := newBench(t)
 	expect(t, r.client.Kill(t.Context(), r.attempt()), nil)
 	expect(t, r.create(r.attempt()), providers.ErrAttemptClosed)
-	expect(t, os.RemoveAll(r.alloc.StateDir), nil)
+	expect(t, remove.Tree(r.alloc.StateDir), nil)
 	expect(t, r.create(r.attempt()), providers.ErrNotFound)
 	expect(t, r.client.Kill(t.Context(), r.attempt()), nil)
 	if r.count("boot") > 0 {

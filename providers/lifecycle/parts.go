@@ -12,6 +12,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
@@ -105,7 +106,7 @@ func (HostDirectories) Remove(paths ...string) error {
 			}
 			return nil
 		})
-		if err := os.RemoveAll(path); err != nil {
+		if err := remove.Tree(path); err != nil {
 			return err
 		}
 	}

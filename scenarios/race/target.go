@@ -19,6 +19,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 )
@@ -154,12 +155,12 @@ func (h *realHost) inject(m Move) bool {
 }
 
 func removeIn(dir, name string) error {
-	root, err := os.OpenRoot(dir)
+	parent, err := os.OpenInRoot(dir, filepath.Dir(name))
 	if err != nil {
 		return err
 	}
-	defer root.Close()
-	return root.RemoveAll(name)
+	defer parent.Close()
+	return remove.Entry(parent, filepath.Base(name))
 }
 
 // finished reads the guest's log of what ran, and checks its memory with the RAM challenge.

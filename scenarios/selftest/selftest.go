@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wakeproof/wakeproof/fixtures/faults/plants"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -65,7 +66,7 @@ func (o Options) try(ctx context.Context, plant plants.Plant) (*reports.Report, 
 	dir := filepath.Join(o.Out, plant.Name)
 	helper, record := filepath.Join(dir, "helper"), filepath.Join(dir, "firings.jsonl")
 	script := "#!/bin/sh\nexec " + shellescape.QuoteCommand([]string{o.Wakeproof, HelperCommand, plant.Name, record}) + "\n"
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.RemoveAll(record), os.WriteFile(helper, []byte(script), 0o755)); err != nil {
+	if err := errors.Join(os.MkdirAll(dir, 0o755), remove.Tree(record), os.WriteFile(helper, []byte(script), 0o755)); err != nil {
 		return nil, nil, err
 	}
 	// Plants that edit a CPU's or a timer's state know the emulator's format, on any host.

@@ -12,6 +12,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // Capture implements helper.Checkpointer. WP_SNAPSHOT is an empty, private directory when suspend starts.
@@ -143,7 +144,7 @@ func (b *Backend) DeleteSnapshot(ctx context.Context, source helper.Ref, id prov
 	if _, err := b.runFor(ctx, script{"delete-snapshot", b.config.Commands.DeleteSnapshot}, source, id); err != nil {
 		return err
 	}
-	return os.RemoveAll(source.SnapshotPath(id))
+	return remove.Tree(source.SnapshotPath(id))
 }
 
 // unfrozen reports whether retained memory runs already, as it does after a resume whose helper

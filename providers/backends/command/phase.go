@@ -9,6 +9,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // phase is what the scripts were last asked to do with a compute. Scripts may name a sandbox by
@@ -38,7 +39,7 @@ func phaseOf(c helper.Ref) (phase, error) {
 // setPhase replaces the record atomically, because lookups do not take the allocation's lock.
 func setPhase(c helper.Ref, p phase) error {
 	if p == phaseGone {
-		return os.RemoveAll(phasePath(c))
+		return remove.Tree(phasePath(c))
 	}
 	if err := os.MkdirAll(c.ScratchDir(), 0o700); err != nil {
 		return err

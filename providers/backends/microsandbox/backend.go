@@ -12,6 +12,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/host/proc"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // Backend implements helper.Backend and helper.Checkpointer.
@@ -152,5 +153,5 @@ func (b *Backend) Remove(ctx context.Context, c helper.Ref) error {
 	if err := errors.Join(err, proc.KillMarked(ctx, marker(c))); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(b.home.sandboxDir(c.Name())), os.RemoveAll(tempDir(c)))
+	return errors.Join(remove.Tree(b.home.sandboxDir(c.Name())), remove.Tree(tempDir(c)))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // maxLayers bounds the root disk's chain, to which each suspension adds a layer.
@@ -106,5 +107,5 @@ func (b *Backend) DeleteSnapshot(ctx context.Context, source helper.Ref, id prov
 		// msb refuses to remove a damaged snapshot. All that is lost then is a row of its index.
 		_ = b.native.RemoveSnapshot(ctx, string(found))
 	}
-	return os.RemoveAll(dir)
+	return remove.Tree(dir)
 }

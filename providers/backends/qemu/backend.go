@@ -14,6 +14,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/backends/qemu/port"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // Backend implements helper.Backend, helper.Checkpointer and helper.Adopter, for one request.
@@ -141,5 +142,5 @@ func (b *Backend) Remove(ctx context.Context, ref helper.Ref) error {
 	if err := (helper.Disk{}).Evict([]string{m.workspace()}); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.RemoveAll(m.dir())
+	return remove.Tree(m.dir())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/host/blocks"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // Capture implements helper.Checkpointer.
@@ -96,5 +97,5 @@ func (b *Backend) Thaw(ctx context.Context, ref helper.Ref) error {
 
 // DeleteSnapshot implements helper.Checkpointer.
 func (b *Backend) DeleteSnapshot(_ context.Context, source helper.Ref, id providers.SnapshotID) error {
-	return os.RemoveAll(source.SnapshotPath(id))
+	return remove.Tree(source.SnapshotPath(id))
 }

@@ -3,9 +3,9 @@ package qemu
 import (
 	"context"
 	"errors"
-	"os"
 
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // ParseManifest is for the fuzzer.
@@ -22,7 +22,7 @@ func PlainSuspend(ctx context.Context, source helper.Ref, file string) error {
 		return errors.Join(mon.run("stop", nil), saveStream(mon, file))
 	})
 	process, processErr := m.process()
-	return errors.Join(err, processErr, helper.Sync(file), process.Kill(ctx), os.RemoveAll(m.dir()))
+	return errors.Join(err, processErr, helper.Sync(file), process.Kill(ctx), remove.Tree(m.dir()))
 }
 
 // PlainResume undoes PlainSuspend, straight onto the workspace disk.

@@ -12,6 +12,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/prepare/image"
 )
@@ -60,7 +61,7 @@ func newGuest(tb testing.TB, mode providers.SnapshotMode, memoryMiB int) *guest 
 	}
 	tb.Cleanup(func() {
 		check(tb, g.client.Kill(context.Background(), g.attempt()))
-		check(tb, os.RemoveAll(dir))
+		check(tb, remove.Tree(dir))
 	})
 	return g
 }

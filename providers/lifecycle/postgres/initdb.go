@@ -9,13 +9,14 @@ import (
 	"path/filepath"
 
 	"github.com/wakeproof/wakeproof/providers/host/cache"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // initialize makes the data directory, whole or not at all.
 func (c *cluster) initialize(ctx context.Context, bin string) error {
 	const name = dataName + ".new"
 	fresh := c.path(name)
-	if err := os.RemoveAll(fresh); err != nil {
+	if err := remove.Tree(fresh); err != nil {
 		return err
 	}
 	initdb := func(flags ...string) error {
@@ -35,7 +36,7 @@ func (c *cluster) initialize(ctx context.Context, bin string) error {
 		err = os.Rename(fresh, c.path(dataName))
 	}
 	if err != nil {
-		return errors.Join(err, os.RemoveAll(fresh))
+		return errors.Join(err, remove.Tree(fresh))
 	}
 	if c.durable {
 		return c.dir.Sync()

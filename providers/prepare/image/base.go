@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/prepare/image/tree"
 )
 
@@ -27,7 +28,7 @@ const maxBase = 64 << 30
 // applyBase adds the user's archive to files and env. The layers are decompressed into spool.
 func applyBase(ctx context.Context, archive string, spool *os.File, files *tree.Tree, env map[string]string) error {
 	scratch := spool.Name() + ".d"
-	defer os.RemoveAll(scratch)
+	defer remove.Tree(scratch)
 	img, err := openBase(archive, scratch)
 	if err != nil {
 		return err

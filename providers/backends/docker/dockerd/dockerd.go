@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers/backends/docker"
+	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
 // Daemon is a running private daemon.
@@ -115,5 +116,5 @@ func (d *Daemon) await(ctx context.Context) error {
 func (d *Daemon) Close() error {
 	d.stop()
 	<-d.exited
-	return os.RemoveAll(d.dir)
+	return remove.Tree(d.dir)
 }

@@ -85,7 +85,7 @@ func loadModules() error {
 			return fmt.Errorf("loading %s: %w", path, err)
 		}
 	}
-	return os.RemoveAll("/modules")
+	return os.RemoveAll("/modules") //nolint:forbidigo // The guest's own files, before /proc is sure to exist.
 }
 
 func raiseLoopback() error {
