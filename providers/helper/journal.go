@@ -42,7 +42,17 @@ func refusal(err error, fallback providers.Code) *providers.Error {
 	if code == "" {
 		code = fallback
 	}
-	return &providers.Error{Code: code, Message: message(err)}
+	return coded(code, err)
+}
+
+// coded gives an error another code, and keeps its text and its owner.
+func coded(code providers.Code, err error) *providers.Error {
+	return &providers.Error{Code: code, Message: message(err), Owner: providers.OwnerOf(err)}
+}
+
+// during says where an error arose. It keeps the owner, but not the code, which was about another step.
+func during(what string, err error) error {
+	return providers.OwnerOf(err).Own(errors.New(what + ": " + message(err)))
 }
 
 // message is err's text without the code in front.
@@ -187,8 +197,7 @@ func (c *call) runCommand(ctx context.Context) (providers.Reply, error) {
 		return providers.Reply{Result: &result}, nil
 	}
 	if compute, lookupErr := c.lookup(ctx, gen); lookupErr == nil && compute.State == providers.StateAbsent {
-		gone.Message += ": " + message(err)
-		return providers.Reply{}, gone
+		return providers.Reply{}, coded(gone.Code, during(gone.Message, err))
 	}
 	return providers.Reply{}, err
 }

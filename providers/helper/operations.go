@@ -83,7 +83,7 @@ func (c *call) suspend(ctx context.Context, a *attemptRecord) error {
 		return err
 	}
 	if err := c.step(ctx, StepVerify, func() error { return backend.Verify(ctx, source, snap) }); err != nil {
-		return fmt.Errorf("the fresh capture failed verification: %s", message(err))
+		return during("the fresh capture failed verification", err)
 	}
 	withReceipt := *a
 	withReceipt.Receipt = &snap
@@ -116,7 +116,7 @@ func (c *call) resume(ctx context.Context, a *attemptRecord) error {
 	target, backend := c.ref(a.Generation), c.checkpointer()
 
 	if err := c.makeRoom(ctx, a.Generation, snap); err != nil {
-		return fmt.Errorf("looking up the target: %s", message(err))
+		return during("looking up the target", err)
 	}
 	if err := c.step(ctx, StepVerify, func() error { return backend.Check(ctx, target, snap) }); err != nil {
 		return err

@@ -3,6 +3,7 @@ package helper
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -50,11 +51,11 @@ func (c *call) abandon(ctx context.Context, a *attemptRecord, cause error) error
 	}
 	switch {
 	case err != nil:
-		return providers.Errorf(providers.ErrRecoveryFailed, "attempt %s (%s) could not be cleaned up: %s", a.ID, message(cause), message(err))
+		return coded(providers.ErrRecoveryFailed, during(fmt.Sprintf("attempt %s (%s) could not be cleaned up", a.ID, message(cause)), err))
 	case code == "":
 		return c.settle(ctx, a, nil)
 	default:
-		return c.settle(ctx, a, &providers.Error{Code: code, Message: message(cause)})
+		return c.settle(ctx, a, coded(code, cause))
 	}
 }
 
