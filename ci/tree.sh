@@ -58,8 +58,9 @@ mount -t proc proc "$tree/proc"
 mount --rbind /sys "$tree/sys"
 # The devices are copies, so that no package can change the owner or mode of the host's.
 mount -t tmpfs -o mode=755 dev "$tree/dev"
+mkdir "$tree/dev/net"
 for device in null zero full random urandom tty kvm fuse net/tun; do
-	if [ -e "/dev/$device" ]; then cp -a --parents "/dev/$device" "$tree"; fi
+	if [ -e "/dev/$device" ]; then cp -a "/dev/$device" "$tree/dev/$device"; fi
 done
 mkdir -m 1777 "$tree/dev/shm" "$tree/dev/pts"
 mount -t devpts -o newinstance,ptmxmode=666 devpts "$tree/dev/pts"
