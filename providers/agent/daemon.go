@@ -27,6 +27,7 @@ const startPatience = 20 * time.Second
 type guest struct {
 	workspace
 	*processes
+	residents
 	kernel
 }
 
@@ -45,7 +46,8 @@ func Run() error {
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 	boot := rand.Text()
-	machine := NewMachine(boot, guest{workspace: workspace(dir), processes: newProcesses(dir, boot)})
+	children := newProcesses(dir, boot)
+	machine := NewMachine(boot, guest{workspace: workspace(dir), processes: children, residents: residents{children, map[string]*residentProcess{}}})
 	return resident.Serve(listener, func(in io.Reader, out io.Writer) error {
 		return machine.serve(context.Background(), in, out)
 	})

@@ -106,6 +106,8 @@ func (m *Machine) handle(ctx context.Context, req Request) Reply {
 		reply.Error = m.upload(req)
 	case OpList:
 		reply.Entries, reply.Error = m.list(req)
+	case OpStart, OpResident:
+		reply.Resident, reply.Error = m.resident(req)
 	case OpPark:
 		reply.Error = m.park(req)
 	case OpProve:

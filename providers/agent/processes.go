@@ -31,11 +31,11 @@ type processes struct {
 	frozen []int
 
 	mu      sync.Mutex
-	waiting map[int]chan<- syscall.WaitStatus
+	waiting map[int]func(syscall.WaitStatus)
 }
 
 func newProcesses(dir, boot string) *processes {
-	p := &processes{dir: dir, marker: "WAKEPROOF_WORKLOAD=" + boot, waiting: map[int]chan<- syscall.WaitStatus{}}
+	p := &processes{dir: dir, marker: "WAKEPROOF_WORKLOAD=" + boot, waiting: map[int]func(syscall.WaitStatus){}}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	go func() {
@@ -56,7 +56,7 @@ func (p *processes) reap() {
 			return
 		}
 		if waiter, ok := p.waiting[pid]; ok {
-			waiter <- status
+			waiter(status)
 			delete(p.waiting, pid)
 		}
 	}
@@ -97,20 +97,47 @@ func NewRunner() func(cmd providers.Command, env map[string]string) providers.Re
 
 // launch starts the command. Once wait has returned its exit code, out is complete.
 func (p *processes) launch(turn Turn, env map[string]string, out *providers.Output) (wait func() int, err error) {
-	if err := guestjob.LoadEnv(); err != nil {
-		return nil, err
+	outR, outW, err1 := os.Pipe()
+	errR, errW, err2 := os.Pipe()
+	defer closeAll(outW, errW)
+	var pid int
+	var exited <-chan syscall.WaitStatus
+	if err = cmp.Or(err1, err2); err == nil {
+		pid, exited, err = p.spawn(turn.Command, p.dir, env, outW, errW)
 	}
-	path, err := lookPath(turn.Command.Argv[0], cmp.Or(env["PATH"], os.Getenv("PATH"), defaultPath), p.dir)
 	if err != nil {
+		closeAll(outR, errR)
 		return nil, err
 	}
-	inR, inW, err1 := os.Pipe()
-	outR, outW, err2 := os.Pipe()
-	errR, errW, err3 := os.Pipe()
-	defer closeAll(inR, outW, errW)
+	endOut, endErr := collect(outR, &out.Stdout), collect(errR, &out.Stderr)
+	return func() int {
+		code, timedOut := awaitExit(pid, exited, turn.Timeout)
+		endOut(io.Discard)
+		endErr(io.Discard)
+		if timedOut {
+			fmt.Fprintf(&out.Stderr, "wakeproof-guest: the Turn was killed after %s\n", turn.Timeout)
+		}
+		return code
+	}, nil
+}
+
+// spawn starts a command in a session of its own, and feeds it its input until it exits.
+func (p *processes) spawn(command providers.Command, dir string, env map[string]string, stdout, stderr *os.File) (int, <-chan syscall.WaitStatus, error) {
+	if err := guestjob.LoadEnv(); err != nil {
+		return 0, nil, err
+	}
+	path, err := lookPath(command.Argv[0], cmp.Or(env["PATH"], os.Getenv("PATH"), defaultPath), dir)
+	if err != nil {
+		return 0, nil, err
+	}
+	inR, inW, err := os.Pipe()
+	if err != nil {
+		return 0, nil, err
+	}
+	defer inR.Close()
 	cmd := exec.Cmd{
-		Path: path, Args: turn.Command.Argv, Dir: p.dir, Env: append([]string{"PATH=" + defaultPath}, os.Environ()...),
-		Stdin: inR, Stdout: outW, Stderr: errW, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Path: path, Args: command.Argv, Dir: dir, Env: append([]string{"PATH=" + defaultPath}, os.Environ()...),
+		Stdin: inR, Stdout: stdout, Stderr: stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)
@@ -119,32 +146,21 @@ func (p *processes) launch(turn Turn, env map[string]string, out *providers.Outp
 
 	p.mu.Lock() // The reaper must not see the exit before it knows who waits for it.
 	defer p.mu.Unlock()
-	if err = cmp.Or(err1, err2, err3); err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		closeAll(inW, outR, errR)
-		return nil, err
+	if err := cmd.Start(); err != nil {
+		inW.Close()
+		return 0, nil, err
 	}
 	pid, exited := cmd.Process.Pid, make(chan syscall.WaitStatus, 1)
-	p.waiting[pid] = exited
+	p.waiting[pid] = func(status syscall.WaitStatus) {
+		inW.Close()
+		exited <- status
+	}
 	_ = cmd.Process.Release()
-
 	go func() {
-		_, _ = inW.Write(turn.Command.Stdin) // A command need not read its input.
+		_, _ = inW.Write(command.Stdin) // A command need not read its input.
 		inW.Close()
 	}()
-	endOut, endErr := collect(outR, &out.Stdout), collect(errR, &out.Stderr)
-	return func() int {
-		code, timedOut := awaitExit(pid, exited, turn.Timeout)
-		inW.Close()
-		endOut()
-		endErr()
-		if timedOut {
-			fmt.Fprintf(&out.Stderr, "wakeproof-guest: the Turn was killed after %s\n", turn.Timeout)
-		}
-		return code
-	}, nil
+	return pid, exited, nil
 }
 
 func awaitExit(pid int, exited <-chan syscall.WaitStatus, timeout time.Duration) (code int, timedOut bool) {
@@ -152,29 +168,32 @@ func awaitExit(pid int, exited <-chan syscall.WaitStatus, timeout time.Duration)
 	if timeout > 0 {
 		expired = time.After(timeout)
 	}
-	var status syscall.WaitStatus
 	select {
-	case status = <-exited:
+	case status := <-exited:
+		return exitCode(status), false
 	case <-expired:
 		_ = syscall.Kill(-pid, syscall.SIGKILL)
-		status, timedOut = <-exited, true
+		return exitCode(<-exited), true
 	}
+}
+
+func exitCode(status syscall.WaitStatus) int {
 	if status.Signaled() {
-		return 128 + int(status.Signal()), timedOut
+		return 128 + int(status.Signal())
 	}
-	return status.ExitStatus(), timedOut
+	return status.ExitStatus()
 }
 
 // collect copies a pipe to w until end is called, which takes what the pipe holds just then.
-// Background processes may keep the pipe, so the rest is read and dropped: closing it would kill
-// them, and leaving it would block them.
-func collect(pipe *os.File, w io.Writer) (end func()) {
+// Background processes may keep the pipe, so what comes later is copied to rest: closing it would
+// kill them, and leaving it would block them.
+func collect(pipe *os.File, w io.Writer) (end func(rest io.Writer)) {
 	stopped := make(chan struct{})
 	go func() {
 		_, _ = io.Copy(w, pipe)
 		close(stopped)
 	}()
-	return func() {
+	return func(rest io.Writer) {
 		_ = pipe.SetReadDeadline(time.Unix(1, 0))
 		<-stopped
 		_ = pipe.SetReadDeadline(time.Time{})
@@ -184,7 +203,7 @@ func collect(pipe *os.File, w io.Writer) (end func()) {
 		}
 		_, _ = io.CopyN(w, pipe, int64(pending))
 		go func() {
-			_, _ = io.Copy(io.Discard, pipe)
+			_, _ = io.Copy(rest, pipe)
 			pipe.Close()
 		}()
 	}

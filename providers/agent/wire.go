@@ -47,6 +47,8 @@ const (
 	OpPark     Op = "park"
 	OpProve    Op = "prove"
 	OpActivate Op = "activate"
+	OpStart    Op = "start"
+	OpResident Op = "resident"
 )
 
 // Secret is a credential or a suspension secret. It does not print.
@@ -144,6 +146,7 @@ type Request struct {
 	Nonce      string               `json:"nonce,omitempty"`      // prove
 	Proof      []byte               `json:"proof,omitempty"`      // prove, activate
 	Repair     Repair               `json:"repair,omitzero"`      // activate
+	Resident   Resident             `json:"resident,omitzero"`    // start; only its Name for resident
 }
 
 // Reply is what `wakeproof-guest call` writes.
@@ -155,4 +158,6 @@ type Reply struct {
 	Result  *providers.Result `json:"result,omitempty"`  // turn, await; absent while it runs
 	Entries []Entry           `json:"entries,omitempty"` // list
 	Proof   []byte            `json:"proof,omitempty"`   // prove
+
+	Resident ResidentStatus `json:"resident,omitzero"` // start, resident
 }

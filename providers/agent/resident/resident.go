@@ -12,7 +12,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"syscall"
 	"time"
 
@@ -38,47 +37,13 @@ func (s Socket) address() *net.UnixAddr {
 // Listen claims the socket.
 func (s Socket) Listen() (*net.UnixListener, error) { return net.ListenUnix("unix", s.address()) }
 
-// Spawn starts this executable with args as a daemon, unless the socket has one already. The daemon
-// inherits the listener, so requests can be sent at once.
-func (s Socket) Spawn(args ...string) error {
-	listener, err := s.Listen()
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil
-	} else if err != nil {
-		return err
+// Listening reports whether a process has claimed the socket. That process sees an empty request.
+func (s Socket) Listening() bool {
+	conn, err := s.dial(0)
+	if err == nil {
+		conn.Close()
 	}
-	defer listener.Close()
-	file, err := listener.File()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	// Its streams are the guest's /dev/null: a descriptor of the host could not be restored.
-	cmd := exec.Command(self, args...)
-	cmd.Dir, cmd.ExtraFiles, cmd.SysProcAttr = "/", []*os.File{file}, &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	return cmd.Process.Release()
-}
-
-// Inherited returns the listener that Spawn passed to this process.
-func Inherited() (*net.UnixListener, error) {
-	file := os.NewFile(3, "listener")
-	defer file.Close()
-	listener, err := net.FileListener(file)
-	if err != nil {
-		return nil, fmt.Errorf("this command is started by wakeproof-guest itself: %w", err)
-	}
-	unixListener, ok := listener.(*net.UnixListener)
-	if !ok {
-		return nil, errors.New("descriptor 3 is not a Unix socket")
-	}
-	return unixListener, nil
+	return err == nil
 }
 
 // Serve answers each connection with handle, concurrently, until the listener fails.
