@@ -24,6 +24,13 @@ type Check struct {
 	Verdict Verdict `json:"verdict"`
 	Detail  string  `json:"detail"`
 	Judged  Subject `json:"judged,omitempty"`
+	// Owner is who must act on a check that failed or was undecided.
+	Owner Owner `json:"owner,omitempty"`
+	// NotRun marks the entry that Judge makes for a planned check without a result.
+	NotRun bool `json:"not_run,omitempty"`
+	// OnTheWay says that the check met a lost guest, wrong data or another failure that it is not
+	// about. No waiver excuses that.
+	OnTheWay bool `json:"on_the_way,omitempty"`
 	// Guarantee is what the check proves.
 	Guarantee string `json:"guarantee,omitempty"`
 	Expected  string `json:"expected,omitempty"`
@@ -57,6 +64,18 @@ const (
 	JudgedHelper Subject = "helper"
 	// JudgedBundled is code that ships with wakeproof.
 	JudgedBundled Subject = "bundled"
+)
+
+// Owner is who must act.
+type Owner string
+
+// The owners. A check that the last two kept from finishing is inconclusive.
+const (
+	OwnerRuntime   Owner = "runtime"
+	OwnerHelper    Owner = "helper"
+	OwnerWorkload  Owner = "workload"
+	OwnerHost      Owner = "host"
+	OwnerWakeproof Owner = "wakeproof"
 )
 
 // Repeats counts the runs of a repeated check.
@@ -153,4 +172,14 @@ func (r *Report) Checks() iter.Seq2[*Scenario, *Check] {
 			}
 		}
 	}
+}
+
+// Find returns the check of that name, or nil. In a comparison, that is the first of either side.
+func (r *Report) Find(name string) *Check {
+	for _, c := range r.Checks() {
+		if c.Name == name {
+			return c
+		}
+	}
+	return nil
 }

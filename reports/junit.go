@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 )
 
 type junitCounts struct {
@@ -110,9 +109,7 @@ func (r *Report) junitCase(s *Scenario, c *Check) junitCase {
 	if c.Verdict == Pass {
 		return test
 	}
-	var body strings.Builder
-	printFields(&body, r.explain(c))
-	message := func(lead string) *junitMessage { return &junitMessage{Safe(join(": ", lead, c.gist())), body.String()} }
+	message := func(lead string) *junitMessage { return &junitMessage{Safe(join(": ", lead, c.gist())), r.Explain(c)} }
 	switch {
 	case r.Waived(c):
 		test.Skipped = message("failed but waived (" + c.Waiver.Reason + ")")

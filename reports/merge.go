@@ -44,6 +44,7 @@ func Merge(shards []*Report) (*Report, error) {
 		}
 	}
 	merged.DurationMS = MillisOf(ended.Sub(merged.StartedAt))
+	merged.Plan = mergePlans(shards)
 	merged.mergeChecks(shards)
 	merged.Stopped = gaps(shards)
 	merged.Complete = merged.Stopped == ""
@@ -55,7 +56,7 @@ func mergeable(shards []*Report) error {
 	if len(shards) == 0 {
 		return errors.New("there are no reports to merge")
 	}
-	seen := map[int]bool{}
+	seen, made := map[int]bool{}, map[string]int{}
 	for _, s := range shards {
 		first := shards[0]
 		switch {
@@ -67,11 +68,56 @@ func mergeable(shards []*Report) error {
 			return fmt.Errorf("shard %d of %d is given twice", s.Shard.Index, s.Shard.Count)
 		}
 		seen[s.Shard.Index] = true
+		// A copy with another number would pass for the shard that it does not hold.
+		if names := s.resultNames(); names != "" && made[names] != 0 {
+			return fmt.Errorf("shards %d and %d hold the same checks: one is a copy of the other", made[names], s.Shard.Index)
+		} else {
+			made[names] = s.Shard.Index
+		}
 		if differences := Differences(first.Environment.Identity(), s.Environment.Identity()); len(differences) > 0 {
 			return fmt.Errorf("shards %d and %d did not qualify the same thing: %s", first.Shard.Index, s.Shard.Index, Safe(strings.Join(differences, "; ")))
 		}
+		if differences := Differences(first.dealing(), s.dealing()); len(differences) > 0 {
+			return fmt.Errorf("shards %d and %d did not plan the same run: %s", first.Shard.Index, s.Shard.Index, Safe(strings.Join(differences, "; ")))
+		}
 	}
 	return nil
+}
+
+func (r *Report) resultNames() string {
+	var names strings.Builder
+	for _, c := range r.Checks() {
+		if !c.NotRun {
+			names.WriteString(c.Name + "\n")
+		}
+	}
+	return names.String()
+}
+
+// dealing says which shard each scenario went to.
+func (r *Report) dealing() map[string]string {
+	dealt := map[string]string{}
+	for _, p := range r.Plan {
+		dealt[p.Scenario()] = fmt.Sprint("shard ", p.Shard)
+	}
+	return dealt
+}
+
+// mergePlans takes each shard's word for its own checks, since it alone came to know their cases,
+// and the first one's for the shards that are missing.
+func mergePlans(shards []*Report) (plan []Planned) {
+	present := map[int]bool{}
+	for _, s := range shards {
+		present[s.Shard.Index] = true
+	}
+	for i, s := range shards {
+		for _, p := range s.Plan {
+			if p.Shard == s.Shard.Index || i == 0 && !present[p.Shard] {
+				plan = append(plan, p)
+			}
+		}
+	}
+	return plan
 }
 
 // mergeChecks takes one check from each shard in turn, which undoes the way they were dealt out.
@@ -85,6 +131,9 @@ func (r *Report) mergeChecks(shards []*Report) {
 	for _, shard := range shards {
 		part := MergedShard{Shard: *shard.Shard, Host: shard.Environment.Host, Seed: shard.Environment.Seed, StartedAt: shard.StartedAt}
 		for s, c := range shard.Checks() {
+			if c.NotRun {
+				continue
+			}
 			check := *c
 			// The merged run starts with its first shard, which must not revive a waiver that a later one saw expire.
 			if c.Verdict == Fail && !shard.Waived(c) && r.Waived(c) {
@@ -102,17 +151,13 @@ func (r *Report) mergeChecks(shards []*Report) {
 	for _, p := range all {
 		if i, repeated := kept[p.check.Name]; !repeated {
 			kept[p.check.Name], unique = len(unique), append(unique, p)
-		} else if r.severity(&p.check) > r.severity(&unique[i].check) {
+		} else if r.Worse(&p.check, &unique[i].check) {
 			unique[i] = p
 		}
 	}
 	for _, p := range unique {
 		r.add(p.scenario, "", p.check)
 	}
-}
-
-func (r *Report) severity(c *Check) int {
-	return slices.Index([]string{string(NotApplicable), string(Pass), statusWaived, string(Inconclusive), string(Fail)}, r.Status(c))
 }
 
 func (l *Latency) extend(more Latency) {

@@ -47,14 +47,16 @@ func TestShardsMergeToTheWholeRun(t *testing.T) {
 
 func TestMergeRefusesWhatIsNotOneRun(t *testing.T) {
 	for want, alter := range map[string]func(*Report){
-		"helper sha256":  func(r *Report) { r.Environment.Components[0].SHA256 = "ff" },
-		"runtime sha256": func(r *Report) { r.Environment.Components = r.Environment.Components[:1] },
-		"setting memory": func(r *Report) { r.Environment.Settings["memory"] = "1GiB" },
-		"virtualization": func(r *Report) { r.Environment.Virtualization = KVM },
-		"profile":        func(r *Report) { r.Environment.Profile = "release" },
-		"given twice":    func(r *Report) { r.Shard.Index = 1 },
-		"another into 4": func(r *Report) { r.Shard.Count = 4 },
-		"not a shard":    func(r *Report) { r.Shard = nil },
+		"helper sha256":     func(r *Report) { r.Environment.Components[0].SHA256 = "ff" },
+		"runtime sha256":    func(r *Report) { r.Environment.Components = r.Environment.Components[:1] },
+		"setting memory":    func(r *Report) { r.Environment.Settings["memory"] = "1GiB" },
+		"virtualization":    func(r *Report) { r.Environment.Virtualization = KVM },
+		"profile":           func(r *Report) { r.Environment.Profile = "release" },
+		"given twice":       func(r *Report) { r.Shard.Index = 1 },
+		"another into 4":    func(r *Report) { r.Shard.Count = 4 },
+		"is a copy":         func(r *Report) { r.Scenarios = split(passing(), 3)[0].Scenarios },
+		"not plan the same": func(r *Report) { r.Plan = []Planned{{Name: "scale/large-guest", Shard: 3}} },
+		"not a shard":       func(r *Report) { r.Shard = nil },
 	} {
 		shards := split(passing(), 3)
 		alter(shards[2])

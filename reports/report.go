@@ -27,7 +27,9 @@ type Report struct {
 	// Environment describes the candidate in a comparison.
 	Environment Environment `json:"environment"`
 	// Notes are what a reader must know to trust the verdict, such as "suspension was not qualified".
-	Notes      []string    `json:"notes,omitempty"`
+	Notes []string `json:"notes,omitempty"`
+	// Plan is absent from the reports of the first release.
+	Plan       []Planned   `json:"plan,omitempty"`
 	Scenarios  []Scenario  `json:"scenarios"`
 	Latencies  []Latency   `json:"latencies"`
 	Comparison *Comparison `json:"comparison,omitempty"`

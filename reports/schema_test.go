@@ -19,6 +19,7 @@ func TestThePublishedSchemaIsTheModels(t *testing.T) {
 		reflect.TypeFor[Verdict](): {Pass, Fail, Inconclusive, NotApplicable},
 		// It is empty in a run that ended before the helper described itself.
 		reflect.TypeFor[Virtualization](): {KVM, KVMOnEmulatedCPU, Emulated, NoVirtualization, ""},
+		reflect.TypeFor[Owner]():          {OwnerRuntime, OwnerHelper, OwnerWorkload, OwnerHost, OwnerWakeproof},
 		reflect.TypeFor[Subject]():        {JudgedRuntime, JudgedHelper, JudgedBundled},
 		reflect.TypeFor[Side]():           {Baseline, Candidate},
 		reflect.TypeFor[Change]():         {New, Existing, Fixed},

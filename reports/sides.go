@@ -11,13 +11,14 @@ import (
 func (r *Report) AddSides(baseline, candidate *Report) {
 	own := slices.DeleteFunc(r.Scenarios, func(s Scenario) bool { return s.Side != "" })
 	r.Scenarios = nil
+	r.Plan = slices.Concat(candidate.planOf(Candidate), baseline.planOf(Baseline), slices.DeleteFunc(r.Plan, func(p Planned) bool { return p.Side != "" }))
 	before, after := baseline.verdicts(), candidate.verdicts()
 	for s, c := range candidate.Checks() {
 		check := *c
 		switch was, ran := before[c.Name]; {
 		case c.Verdict == NotApplicable && was == Pass:
 			// Otherwise a candidate could shed a guarantee by no longer declaring it.
-			check.Verdict, check.Change = Fail, New
+			check.Verdict, check.Change, check.Owner = Fail, New, OwnerHelper
 			check.Expected, check.Observed = "the capabilities that the baseline has", "the baseline passes this check, and it does not apply to the candidate"
 		case c.Verdict == Fail && was == Fail:
 			check.Change = Existing
@@ -34,6 +35,14 @@ func (r *Report) AddSides(baseline, candidate *Report) {
 		r.addSide(s.Name, Baseline, check)
 	}
 	r.Scenarios = append(r.Scenarios, own...)
+}
+
+func (r *Report) planOf(side Side) []Planned {
+	plan := slices.Clone(r.Plan)
+	for i := range plan {
+		plan[i].Side = side
+	}
+	return plan
 }
 
 func (r *Report) addSide(scenario string, side Side, c Check) {

@@ -147,7 +147,8 @@ type finding struct {
 func (r *Report) findings() []finding {
 	var failed, undecided, excused []finding
 	for s, c := range r.Checks() {
-		if c.Verdict == Pass || c.Verdict == NotApplicable || s.Side == Baseline && c.Change == Existing {
+		// A run that stopped has said why once, for all that it left.
+		if c.Verdict == Pass || c.Verdict == NotApplicable || c.NotRun && !r.Complete || s.Side == Baseline && c.Change == Existing {
 			continue
 		}
 		f := finding{r.Status(c), join(" ", c.Name, nonzero("(%s)", join(", ", string(s.Side), string(c.Change)))), r.explain(c), c}
@@ -168,6 +169,18 @@ func (r *Report) findings() []finding {
 
 var subjects = map[Subject]string{JudgedRuntime: "the runtime", JudgedHelper: "your helper", JudgedBundled: "wakeproof's bundled code"}
 
+var owners = map[Owner]string{
+	OwnerRuntime: "the runtime's makers", OwnerHelper: "the authors of the helper, or of the target's commands",
+	OwnerWorkload: "the workload's authors", OwnerHost: "whoever keeps this host", OwnerWakeproof: "wakeproof's makers",
+}
+
+// Explain returns all that the terminal says of a check that did not pass.
+func (r *Report) Explain(c *Check) string {
+	var text strings.Builder
+	printFields(&text, r.explain(c))
+	return text.String()
+}
+
 func (r *Report) explain(c *Check) []field {
 	fields := []field{{"guarantee", c.Guarantee}, {"expected", c.Expected}, {"observed", c.Observed}}
 	if c.Detail != c.Observed && c.Detail != c.Summary() {
@@ -187,10 +200,16 @@ func (r *Report) explain(c *Check) []field {
 	}
 	fields = append(fields, field{"measured", c.measured()})
 	if c.Verdict == Fail {
-		fields = append(fields, field{"usual cause", c.Hint}, field{"judged", subjects[c.Judged]})
+		fields = append(fields, field{"usual cause", c.Hint})
 	}
+	if c.Verdict == Fail && c.Owner == "" {
+		fields = append(fields, field{"judged", subjects[c.Judged]})
+	}
+	fields = append(fields, field{"who must act", owners[c.Owner]})
 	if w := c.Waiver; r.Waived(c) {
 		fields = append(fields, field{"waiver", w.Reason + " (until " + Timestamp(w.Expires) + ")"})
+	} else if w != nil && c.Verdict == Fail && c.OnTheWay {
+		fields = append(fields, field{"waiver", "it does not apply, because this failure is not what the check is about"})
 	} else if w != nil && c.Verdict == Fail {
 		fields = append(fields, field{"waiver", "expired " + Timestamp(w.Expires) + ": " + w.Reason})
 	}

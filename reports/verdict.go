@@ -1,5 +1,7 @@
 package reports
 
+import "slices"
+
 // Verdict is the outcome of a check, a scenario or a run.
 type Verdict string
 
@@ -25,7 +27,14 @@ func (v Verdict) ExitCode() int {
 
 // Waived reports whether c failed under a waiver that was in force when the run started.
 func (r *Report) Waived(c *Check) bool {
-	return c.Verdict == Fail && c.Waiver != nil && !r.StartedAt.IsZero() && r.StartedAt.Before(c.Waiver.Expires)
+	return c.Verdict == Fail && c.Waiver != nil && !c.OnTheWay && !r.StartedAt.IsZero() && r.StartedAt.Before(c.Waiver.Expires)
+}
+
+// Worse reports whether a counts for more against the run than b. Of a check that is made more than
+// once, the worst result stands.
+func (r *Report) Worse(a, b *Check) bool {
+	order := []string{string(NotApplicable), string(Pass), statusWaived, string(Inconclusive), string(Fail)}
+	return slices.Index(order, r.Status(a)) > slices.Index(order, r.Status(b))
 }
 
 // Tally counts checks by outcome. A waived failure counts as Waived alone.
@@ -79,10 +88,11 @@ func (t Tally) verdict() Verdict {
 	}
 }
 
-// Judge sets the verdicts of the scenarios and of the run from the checks alone, and returns the
+// Judge sets the verdicts of the scenarios and of the run from the plan and the checks alone, and returns the
 // run's. A failure stands even if the run was cut short; a pass needs a complete run in which at
 // least one check of substance passed.
 func (r *Report) Judge() Verdict {
+	r.accountForPlan()
 	for i := range r.Scenarios {
 		s := &r.Scenarios[i]
 		s.Verdict = r.tallyOf(s).verdict()
