@@ -29,6 +29,9 @@ func (b *Backend) args(m machine, workspaceDisk, memoryFile string) []string {
 		"-name", m.Name(), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
 		"-accel", string(b.config.Accel), "-cpu", cpu, "-smp", fmt.Sprint(m.Spec.CPUs),
 		"-machine", "microvm,memory-backend=ram,rtc=on,suppress-vmdesc=on", "-m", fmt.Sprint(m.Spec.MemoryMiB),
+		// Builds differ in their default. SeaBIOS keeps its ACPI tables at the top of RAM, where QEMU
+		// then loads an ELF kernel's initramfs. A stream also restores only on firmware of the same size.
+		"-bios", "qboot.rom",
 		"-object", fmt.Sprintf("%s,id=ram,size=%dM,share=off,dump=off,merge=off", memory, m.Spec.MemoryMiB),
 		// Device state that is saved without RAM has no configuration section.
 		"-global", "migration.send-configuration=off",

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"syscall"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/backends/qemu/port"
@@ -20,6 +21,8 @@ import (
 // Backend implements helper.Backend, helper.Checkpointer and helper.Adopter, for one request.
 type Backend struct {
 	config providers.Config
+	// exit tells how the QEMU that this request launched has ended.
+	exit <-chan syscall.WaitStatus
 }
 
 // New returns the backend for a configuration whose runtime, firmware and accelerator are resolved.
@@ -74,18 +77,27 @@ func (b *Backend) Boot(ctx context.Context, ref helper.Ref) error {
 	if err != nil {
 		return err
 	}
-	if err := m.launch(b.config.Runtime, args); err != nil {
+	if err := b.launch(m, args); err != nil {
 		return err
 	}
-	start := port.Request{Command: providers.Command{Argv: []string{providers.GuestBinary, "agent"}}, Env: ref.Spec.Env, Detach: true}
-	result, err := m.ask(ctx, start)
-	if err != nil {
-		return m.explain("the guest did not boot", err)
-	}
-	if result.ExitCode != 0 {
-		return fmt.Errorf("the agent did not start: %.200q", result.Stderr)
+	ctx, cancel := beforeDeadline(ctx)
+	defer cancel()
+	if err := m.startAgent(ctx); err != nil {
+		return m.explain("the guest did not boot", b.startFailure(ctx, err))
 	}
 	return nil
+}
+
+func (m machine) startAgent(ctx context.Context) error {
+	if err := m.withMonitor(ctx, controlSocket, m.confirmStart); err != nil {
+		return err
+	}
+	start := port.Request{Command: providers.Command{Argv: []string{providers.GuestBinary, "agent"}}, Env: m.Spec.Env, Detach: true}
+	result, err := m.ask(ctx, start)
+	if err == nil && result.ExitCode != 0 {
+		return fmt.Errorf("the agent did not start: %.200q", result.Stderr)
+	}
+	return err
 }
 
 // Inspect implements helper.Backend.
@@ -120,7 +132,7 @@ func (b *Backend) Exec(ctx context.Context, ref helper.Ref, cmd providers.Comman
 	m := machine{ref}
 	result, err := m.ask(ctx, port.Request{Command: cmd, Env: ref.Spec.Env})
 	if err != nil {
-		return result, m.explain("the guest did not answer", err)
+		return result, m.explain("the guest did not answer", providers.OwnerRuntime.Own(err))
 	}
 	return result, nil
 }

@@ -2,7 +2,6 @@ package qemu
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -33,7 +32,7 @@ func (b *Backend) Capture(ctx context.Context, source helper.Ref, id providers.S
 			return err
 		}
 		group.Go(func() error { return hash(&mf.Workspace, m.workspace()) })
-		group.Go(func() error { return hash(&mf.Root, m.Spec.Image.Disk) })
+		group.Go(func() error { return providers.OwnerHost.Own(hash(&mf.Root, m.Spec.Image.Disk)) })
 		group.Go(func() (err error) {
 			state := filepath.Join(dir, StateFile)
 			if mf.Mode == providers.SnapshotStream {
@@ -57,14 +56,10 @@ func (b *Backend) Capture(ctx context.Context, source helper.Ref, id providers.S
 
 // saveStream is QEMU's own migration to a file, with its bandwidth cap lifted.
 func saveStream(mon *monitor, path string) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
+	if err := mon.run("migrate-set-parameters", arguments{"max-bandwidth": int64(1) << 50}); err != nil {
 		return err
 	}
-	if err = mon.run("migrate-set-parameters", arguments{"max-bandwidth": int64(1) << 50}); err == nil {
-		err = mon.migrate("migrate", f)
-	}
-	return errors.Join(err, f.Close())
+	return mon.migrate("migrate", path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 }
 
 // saveDevices writes a migration stream that leaves RAM out. The command is named for Xen, which

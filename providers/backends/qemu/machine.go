@@ -4,14 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/wakeproof/wakeproof/providers/backends/qemu/port"
 	"github.com/wakeproof/wakeproof/providers/helper"
@@ -62,14 +62,14 @@ func (m machine) listen(name string) (*os.File, error) {
 }
 
 // launch starts QEMU on sockets that listen already, so that no client has to poll for them.
-func (m machine) launch(runtime string, args []string) error {
+func (b *Backend) launch(m machine, args []string) error {
 	log, err := os.OpenFile(m.path("qemu.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: append([]string{launcherName, runtime}, args...),
+		Path: "/proc/self/exe", Args: append([]string{launcherName, b.config.Runtime}, args...),
 		Dir: "/", Stdout: log, Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	for _, name := range sockets() {
@@ -85,8 +85,61 @@ func (m machine) launch(runtime string, args []string) error {
 	}
 	// If this helper dies before the record is written, recovery finds QEMU by its environment.
 	id, _ := proc.Identify(cmd.Process.Pid)
-	go func() { _ = cmd.Wait() }()
+	exit := make(chan syscall.WaitStatus, 1)
+	b.exit = exit
+	go func() {
+		if _ = cmd.Wait(); cmd.ProcessState != nil {
+			exit <- cmd.ProcessState.Sys().(syscall.WaitStatus)
+		}
+	}()
 	return writeJSON(m.path("process.json"), id)
+}
+
+// confirmStart returns once QEMU has accepted its arguments. Behind a wrapper that does not exec,
+// QEMU is a descendant of what launch started, and takes its place as the process to capture and kill.
+func (m machine) confirmStart(mon *monitor) error {
+	launched, err := m.process()
+	if err != nil {
+		return err
+	}
+	type cpu struct {
+		Thread int `json:"thread-id"`
+	}
+	cpus, err := query[[]cpu](mon, "query-cpus-fast", nil, nil)
+	if err != nil || len(cpus) == 0 {
+		return err
+	}
+	pid := processOf(cpus[0].Thread)
+	if pid == launched.PID {
+		return nil
+	}
+	for ancestor := pid; ancestor != launched.PID; ancestor = parentOf(ancestor) {
+		if ancestor == 0 {
+			return errors.New("QEMU is not among the runtime's processes: a wrapper must not detach it, or give it a PID namespace")
+		}
+	}
+	id, _ := proc.Identify(pid)
+	// Observers read the record meanwhile.
+	return errors.Join(writeJSON(m.path("process.new"), id), os.Rename(m.path("process.new"), m.path("process.json")))
+}
+
+// processOf and parentOf return 0 for what does not exist.
+func processOf(thread int) int {
+	p, err := procfs.NewProc(thread)
+	if err != nil {
+		return 0
+	}
+	status, _ := p.NewStatus()
+	return status.TGID
+}
+
+func parentOf(pid int) int {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0
+	}
+	stat, _ := p.Stat()
+	return stat.PPID
 }
 
 // process returns the zero ID, which is never alive, if QEMU was not started.
@@ -108,28 +161,4 @@ func writeJSON[T any](path string, value T) error {
 		return err
 	}
 	return os.WriteFile(path, data, 0o600)
-}
-
-// explain adds the last words of QEMU and of the guest's kernel to an error.
-func (m machine) explain(what string, err error) error {
-	err = fmt.Errorf("%s: %w", what, err)
-	if said := tail(m.path("qemu.log")); said != "" {
-		err = fmt.Errorf("%w; QEMU said %q", err, said)
-	}
-	if said := tail(m.console()); said != "" {
-		err = fmt.Errorf("%w; the console ends %q", err, said)
-	}
-	return err
-}
-
-func tail(path string) string {
-	const size = 400
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	_, _ = f.Seek(-size, io.SeekEnd) // A shorter file stays at its start.
-	data, _ := io.ReadAll(io.LimitReader(f, size))
-	return strings.TrimSpace(string(data))
 }

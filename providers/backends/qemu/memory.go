@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/host/blocks"
 )
 
@@ -161,7 +162,7 @@ func (m machine) findRAM(mon *monitor) (guestRAM, error) {
 	}
 	found := regexp.MustCompile(`\(ram\) is 0x([0-9a-f]+)`).FindStringSubmatch(answer)
 	if found == nil {
-		return guestRAM{}, fmt.Errorf("QEMU did not say where the guest's RAM is: %.100q", answer)
+		return guestRAM{}, providers.OwnerWakeproof.Errorf("QEMU did not say where the guest's RAM is: %.100q", answer)
 	}
 	address, err := strconv.ParseUint(found[1], 16, 64)
 	return guestRAM{pid: process.PID, address: address, size: int64(m.Spec.MemoryMiB) << 20}, err
@@ -174,7 +175,9 @@ func (r guestRAM) read(data []byte, offset int64) error {
 	if err == nil && n < len(data) {
 		err = syscall.EFAULT
 	}
-	if err != nil {
+	if errors.Is(err, unix.EPERM) {
+		return providers.OwnerHost.Errorf("this host does not let QEMU's memory be read; use snapshot=stream: %w", err)
+	} else if err != nil {
 		return fmt.Errorf("reading the guest's RAM at %#x: %w", offset, err)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/digitalocean/go-qemu/qmp"
@@ -38,7 +39,7 @@ func (m machine) withMonitor(ctx context.Context, name string, do func(*monitor)
 	defer release()
 	mon := &monitor{migrations: make(chan string, 64)}
 	if mon.qmp, err = qmp.NewSocketMonitor("unix", address, 0); err != nil {
-		return err
+		return monitorFailure(err)
 	}
 	hangUp := func() { _ = mon.qmp.Disconnect() }
 	stop := context.AfterFunc(ctx, hangUp)
@@ -47,7 +48,9 @@ func (m machine) withMonitor(ctx context.Context, name string, do func(*monitor)
 			hangUp()
 		}
 	}()
-	if err = mon.qmp.Connect(); err == nil {
+	if err = mon.qmp.Connect(); err != nil {
+		err = monitorFailure(err)
+	} else {
 		mon.watch(ctx)
 		err = do(mon)
 	}
@@ -71,7 +74,8 @@ func (mon *monitor) watch(ctx context.Context) {
 
 // disconnected reports whether err says that QEMU's end of a socket is closed.
 func disconnected(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 // query runs a command, passing QEMU a descriptor if file is set, and returns its result.
@@ -89,7 +93,7 @@ func query[T any](mon *monitor, command string, args arguments, file *os.File) (
 		err = io.EOF // How the library reports a connection that closed.
 	}
 	if err != nil {
-		return reply.Return, fmt.Errorf("QMP %s: %w", command, err)
+		return reply.Return, monitorFailure(fmt.Errorf("QMP %s: %w", command, err))
 	}
 	err = json.Unmarshal(data, &reply)
 	return reply.Return, err
@@ -114,16 +118,38 @@ func (m migration) over() bool {
 	return m.Status == "" || m.Status == "none" || m.Status == "completed" || m.Status == "failed" || m.Status == "cancelled"
 }
 
-// migrate runs "migrate" or "migrate-incoming" on a file, to the end.
-func (mon *monitor) migrate(command string, file *os.File) error {
+// fileChannel names a file in the way that this QEMU takes it. Old versions take only a descriptor,
+// and new ones refuse a descriptor of a file. All that have mapped-ram take a path.
+func (mon *monitor) fileChannel(file *os.File) (arguments, error) {
+	type capability struct{ Capability string }
+	capabilities, err := query[[]capability](mon, "query-migrate-capabilities", nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	if slices.Contains(capabilities, capability{"mapped-ram"}) {
+		address := arguments{"transport": "file", "filename": file.Name(), "offset": 0}
+		return arguments{"channels": []arguments{{"channel-type": "main", "addr": address}}}, nil
+	}
+	_, err = query[struct{}](mon, "getfd", arguments{"fdname": "state"}, file)
+	return arguments{"uri": "fd:state"}, err
+}
+
+// migrate runs "migrate" or "migrate-incoming", to the end, on a file that it opens with flag.
+func (mon *monitor) migrate(command, path string, flag int) error {
+	file, err := os.OpenFile(path, flag, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
 	events := arguments{"capabilities": []arguments{{"capability": "events", "state": true}}}
 	if err := mon.run("migrate-set-capabilities", events); err != nil {
 		return err
 	}
-	if _, err := query[struct{}](mon, "getfd", arguments{"fdname": "state"}, file); err != nil {
+	channel, err := mon.fileChannel(file)
+	if err != nil {
 		return err
 	}
-	if err := mon.run(command, arguments{"uri": "fd:state"}); err != nil {
+	if err := mon.run(command, channel); err != nil {
 		return err
 	}
 	for status := range mon.migrations {
@@ -131,10 +157,10 @@ func (mon *monitor) migrate(command string, file *os.File) error {
 			return nil
 		} else if (migration{Status: status}).over() {
 			why, _ := query[migration](mon, "query-migrate", nil, nil) // QEMU exits when a load fails.
-			return fmt.Errorf("migration %s: %s", status, why.Error)
+			return loadOrSaveFailure(fmt.Errorf("migration %s: %s", status, why.Error))
 		}
 	}
-	return fmt.Errorf("QEMU's monitor closed during migration: %w", io.EOF)
+	return loadOrSaveFailure(fmt.Errorf("QEMU's monitor closed during migration: %w", io.EOF))
 }
 
 // cancelMigration returns once no migration, this helper's or a dead one's, is under way.

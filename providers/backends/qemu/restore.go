@@ -14,6 +14,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/backends/qemu/port"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/host/blocks"
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
 )
 
 // Check implements helper.Checkpointer. QEMU starts while the files are hashed, and waits with no
@@ -29,7 +30,9 @@ func (b *Backend) Check(ctx context.Context, target helper.Ref, snap providers.S
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return mf.checkOwnFiles(ctx, dir) })
-	group.Go(func() error { return checkFile(ctx, "the guest image", m.Spec.Image.Disk, mf.Root) })
+	group.Go(func() error { // The image is in our cache, and QEMU only reads it.
+		return providers.OwnerHost.Own(checkFile(ctx, "the guest image", m.Spec.Image.Disk, mf.Root))
+	})
 	group.Go(func() error {
 		if err := b.prepare(ctx, m, mf, dir); err != nil {
 			return err
@@ -65,7 +68,7 @@ func (b *Backend) prepare(ctx context.Context, m machine, mf *manifest, dir stri
 			return err
 		}
 	}
-	return m.launch(b.config.Runtime, append(b.args(m, m.layer(), memory), "-S", "-incoming", "defer"))
+	return b.launch(m, append(b.args(m, m.layer(), memory), "-S", "-incoming", "defer"))
 }
 
 // reserveOnTmpfs gives a file's holes their space now. On tmpfs, unlike a disk, even a private mapping
@@ -85,9 +88,9 @@ func reserveOnTmpfs(path string, size int64) error {
 // Restore implements helper.Checkpointer.
 func (b *Backend) Restore(ctx context.Context, target helper.Ref, snap providers.Snapshot) error {
 	m := machine{target}
-	err := m.load(ctx, filepath.Join(target.SnapshotPath(snap.ID), StateFile))
+	err := b.load(ctx, m, filepath.Join(target.SnapshotPath(snap.ID), StateFile))
 	if err == nil {
-		_, err = m.ask(ctx, port.Request{})
+		err = b.awaitRestored(ctx, m)
 	}
 	if err == nil {
 		return nil
@@ -99,16 +102,32 @@ func (b *Backend) Restore(ctx context.Context, target helper.Ref, snap providers
 	return m.explain(what, err)
 }
 
-func (m machine) load(ctx context.Context, stateFile string) error {
-	state, err := os.Open(stateFile)
-	if err != nil {
-		return err
-	}
-	defer state.Close()
-	return m.withMonitor(ctx, controlSocket, func(mon *monitor) error {
-		if err := mon.migrate("migrate-incoming", state); err != nil {
+func (b *Backend) load(ctx context.Context, m machine, stateFile string) error {
+	started := false
+	err := m.withMonitor(ctx, controlSocket, func(mon *monitor) error {
+		if err := m.confirmStart(mon); err != nil {
+			return err
+		}
+		started = true
+		if err := mon.migrate("migrate-incoming", stateFile, os.O_RDONLY); err != nil {
 			return err
 		}
 		return mon.run("cont", nil)
 	})
+	if err != nil && !started && ctx.Err() == nil {
+		return b.startFailure(ctx, err)
+	}
+	return err
+}
+
+// awaitRestored waits for the guest's first answer. One that dies is the runtime's failure
+// anywhere, but an emulated CPU can itself hang a guest of KVM.
+func (b *Backend) awaitRestored(ctx context.Context, m machine) error {
+	ctx, cancel := beforeDeadline(ctx)
+	defer cancel()
+	_, err := m.ask(ctx, port.Request{})
+	if errors.Is(err, errSilent) && b.config.Accel == providers.AccelKVM && emulation.CPU() {
+		return providers.OwnerHost.Errorf("%w, on an emulated CPU, which can itself hang a guest", err)
+	}
+	return providers.OwnerRuntime.Own(err)
 }
