@@ -38,6 +38,7 @@ func init() {
 	flags.StringArrayVar(&job.options.Include, "include", nil, "copy this file or directory into the lab, at the same `path`")
 	flags.StringVar(&job.memory, "memory", fmt.Sprintf("%dMiB", lab.DefaultMemoryMiB), "the lab's memory")
 	flags.IntVar(&job.options.CPUs, "cpus", lab.DefaultCPUs, "the lab's CPUs")
+	flags.StringVar(&job.options.Kernel, "kernel", "", "boot the lab on this kernel `file`, in place of the distribution's")
 	flags.BoolVar(&job.program, "exec", false, "take COMMAND to be any program of this host")
 	flags.StringVar(&job.command.Out, "out", "", "with --exec, bring back this `directory`")
 
@@ -113,6 +114,9 @@ func (j *labJob) check(args []string) error {
 			return fmt.Errorf("--include: %w", err)
 		}
 	}
+	if _, err := os.Stat(j.options.Kernel); j.options.Kernel != "" && err != nil {
+		return fmt.Errorf("--kernel: %w", err)
+	}
 	return nil
 }
 
@@ -122,7 +126,7 @@ func labPrefix(cmd *cobra.Command) []string {
 	for _, path := range flagValues(cmd, "include") {
 		words = append(words, "--include", path)
 	}
-	for _, name := range []string{"memory", "cpus"} {
+	for _, name := range []string{"memory", "cpus", "kernel"} {
 		if cmd.Flags().Changed(name) {
 			words = append(words, "--"+name, flagValue(cmd, name))
 		}

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/wakeproof/wakeproof/providers/host/cache"
@@ -27,7 +29,7 @@ func DistributionKernel(ctx context.Context) (Kernel, error) {
 	}
 	release, err := os.ReadFile(filepath.Join(dir, "release"))
 	return Kernel{
-		Release: string(release), BzImage: filepath.Join(dir, "boot", "vmlinuz-"+string(release)), ELF: filepath.Join(dir, "vmlinux"),
+		Release: string(release), BzImage: filepath.Join(dir, "vmlinuz"), ELF: filepath.Join(dir, "vmlinux"),
 		key: string(release), ModuleDir: findModules(string(release), dir),
 	}, err
 }
@@ -49,11 +51,14 @@ func fetchKernel(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	images, _ := fs.Glob(os.DirFS(dir), "boot/vmlinuz-*")
-	if len(images) != 1 {
-		return fmt.Errorf("%s holds %d kernels", packages, len(images))
+	image, err := findImage(dir)
+	if err != nil {
+		return fmt.Errorf("%s: %w", strings.Join(packages, ", "), err)
 	}
-	bzImage, err := os.Open(filepath.Join(dir, images[0]))
+	if err := os.Rename(image, filepath.Join(dir, "vmlinuz")); err != nil {
+		return err
+	}
+	bzImage, err := os.Open(filepath.Join(dir, "vmlinuz"))
 	if err != nil {
 		return err
 	}
@@ -63,17 +68,32 @@ func fetchKernel(ctx context.Context, dir string) error {
 		err = writeFile(filepath.Join(dir, "vmlinux"), 0o644, header.unpack)
 	}
 	if err != nil {
-		return fmt.Errorf("unpacking %s: %w", images[0], err)
+		return fmt.Errorf("unpacking %s: %w", filepath.Base(image), err)
 	}
 	return writeFile(filepath.Join(dir, "release"), 0o644, func(w io.Writer) error { _, err := io.WriteString(w, header.release); return err })
 }
 
-var kernelDependency = regexp.MustCompile(`(?m)^\s*Depends: (linux-(?:image|modules|binary)-\d\S+)`)
+// findImage looks everywhere: packages have kept the kernel in /boot, and beside its modules.
+func findImage(dir string) (string, error) {
+	var images []string
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() && strings.HasPrefix(entry.Name(), "vmlinuz") {
+			images = append(images, path)
+		}
+		return err
+	})
+	if err != nil || len(images) != 1 {
+		return "", cmp.Or(err, fmt.Errorf("%d files are named vmlinuz, and there should be one", len(images)))
+	}
+	return images[0], nil
+}
 
-// kernelPackages follows a metapackage to the image, and that to modules packaged apart from it.
+var kernelDependency = regexp.MustCompile(`(?m)^\s*Depends: (linux-[a-z-]+-\d\S+)`)
+
+// kernelPackages follows a metapackage to the packages of one kernel release, however it is split.
 func kernelPackages(ctx context.Context) ([]string, error) {
 	var packages []string
-	for asked := metapackages; len(asked) > 0 && len(packages) < 4; {
+	for asked := metapackages; len(asked) > 0; {
 		out, err := run(ctx, "", "apt-cache", append([]string{"depends"}, asked...)...)
 		if errors.Is(err, exec.ErrNotFound) {
 			return nil, errors.New("this host has no apt")
@@ -82,9 +102,10 @@ func kernelPackages(ctx context.Context) ([]string, error) {
 		}
 		asked = nil
 		for _, match := range kernelDependency.FindAllStringSubmatch(out, -1) {
-			asked = append(asked, match[1])
+			if !slices.Contains(packages, match[1]) {
+				asked, packages = append(asked, match[1]), append(packages, match[1])
+			}
 		}
-		packages = append(packages, asked...)
 	}
 	if len(packages) == 0 {
 		return nil, fmt.Errorf("apt knows none of %s: run `apt-get update` as root", strings.Join(metapackages, ", "))

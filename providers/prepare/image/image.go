@@ -70,7 +70,11 @@ func Build(ctx context.Context, recipe Recipe) (Built, error) {
 		if built.Disk, err = source.emit(ctx, "disk", "root.ext4", (*tree.Tree).WriteDisk); err != nil {
 			return Built{}, err
 		}
-		if built.Initrd, err = initrd(ctx, built.Agent, recipe.Kernel); err != nil {
+		init, err := os.ReadFile(built.Agent)
+		if err != nil {
+			return Built{}, err
+		}
+		if built.Initrd, err = recipe.Kernel.Initrd(ctx, guestModules, Executable{"init", init}); err != nil {
 			return Built{}, err
 		}
 	}
