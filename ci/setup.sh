@@ -1,15 +1,16 @@
 #!/bin/sh
 # Installs what is missing for one purpose, and says so first.
 #
-#   run      qualifying qemu with an installed copy
-#   nightly  that, and every scenario on qemu and microsandbox
-#   qualify  `make qualify`
-#   lint     `make lint`
-#   test     `make test`
+#   run                   qualifying qemu with an installed copy
+#   nightly               that, and every scenario on qemu and microsandbox
+#   gvisor, criu, docker  qualifying that bundled target
+#   qualify, compat, lint, test
+#                         the make target of that name
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/wakeproof
 tools=$cache/tools
+purpose=${1:-run}
 missing=
 
 say() { echo "setup: $*" >&2; }
@@ -47,14 +48,30 @@ need_cgo() {
 	need libc6-dev exists /usr/include/stdlib.h
 }
 
+need_gvisor() {
+	need runsc have runsc
+	need procps have pgrep
+}
+
+need_criu() {
+	need runc have runc
+	need criu have criu
+	need iptables have iptables
+	need procps have pgrep
+}
+
+need_docker() {
+	need docker.io have dockerd
+	need docker-cli have docker
+}
+
 need_test() {
 	need_nightly
 	need_cgo
+	need_gvisor
+	need_docker
 	need git have git
 	need python3 have python3
-	need procps have pgrep
-	need runsc have runsc
-	need docker.io have dockerd
 	need chromium have chromium
 	need debootstrap have debootstrap
 }
@@ -76,14 +93,14 @@ as_root() {
 	elif have sudo; then
 		sudo "$@"
 	else
-		die "this needs root, and there is no sudo. Have it run, then try again: $*"
+		die "this needs root, and there is no sudo. Have root run this, then try again: $0 $purpose"
 	fi
 }
 
 # The guest kernel is downloaded later, by wakeproof, from apt's package lists. Old lists may name
 # one that is gone, but that doubt alone is not worth asking for a password.
 lists_will_do() {
-	exists "$cache"/entries/kernel-*/vmlinux && return
+	exists "$cache"/entries/kernel-*/.wakeproof-inventory && return
 	[ "$(id -u)" != 0 ] && apt-cache depends linux-image-cloud-amd64 linux-image-virtual 2>/dev/null | grep -q Depends
 }
 
@@ -93,7 +110,10 @@ install_packages() {
 		say "this distribution has no apt, so a qemu target must name a guest kernel with 'firmware'"
 	elif [ -n "$missing" ]; then
 		say "installing with apt-get:$missing"
-		as_root sh -c "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends$missing"
+		as_root apt-get update -qq
+		# Before Debian 13, and on Ubuntu, the docker command is in the daemon's package.
+		LC_ALL=C apt-cache policy docker-cli | grep -q 'Candidate: [0-9]' || missing=$(echo "$missing" | sed 's/docker-cli/docker.io/')
+		as_root sh -c "DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends$missing"
 	elif ! lists_will_do; then
 		say "updating apt's package lists, to find the guest kernel"
 		as_root apt-get update -qq
@@ -109,16 +129,18 @@ tool() {
 }
 
 [ "$(uname -sm)" = "Linux x86_64" ] || die "wakeproof runs on Linux x86-64 only"
-case ${1:-run} in
+case $purpose in
 run) need_run ;;
 nightly) need_nightly ;;
+gvisor | criu | docker) need_run && "need_$purpose" ;;
+compat) need_go && need npm have npm && need debootstrap have debootstrap ;;
 qualify) need_go && need_run ;;
 lint) need_go && need_cgo ;;
 test) need_go && need_test ;;
-*) say "usage: $0 [run|nightly|qualify|lint|test]" && exit 2 ;;
+*) say "usage: $0 [run|nightly|gvisor|criu|docker|qualify|compat|lint|test]" && exit 2 ;;
 esac
 install_packages
-case ${1:-run} in
+case $purpose in
 lint | test)
 	tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.15.0
 	tool github.com/rhysd/actionlint/cmd/actionlint v1.7.12
