@@ -57,7 +57,7 @@ type Config struct {
 	// share, such as a runtime's image store.
 	Home string `json:"home"`
 
-	// Runtime is qemu-system-x86_64 or msb; for docker, the daemon's address.
+	// Runtime is qemu-system-x86_64, msb, or the program that Commands drive; for docker, the daemon's address.
 	Runtime string `json:"runtime,omitempty"`
 	// Firmware is the guest kernel or libkrunfw.
 	Firmware string `json:"firmware,omitempty"`
@@ -71,6 +71,8 @@ type Config struct {
 
 	// Dir is where Commands run: the directory of the target file.
 	Dir string `json:"dir,omitempty"`
+	// Bundled says that Commands are wakeproof's own, so that a flag which the runtime rejects is its fault.
+	Bundled bool `json:"bundled,omitempty"`
 	// Workspace says whether Commands mount the workspace. Unset, they do if create names WP_WORKSPACE.
 	Workspace Mounting `json:"workspace,omitempty"`
 	// Clones says that Commands can restore a snapshot while an earlier restore of it runs.

@@ -107,3 +107,14 @@ type Info struct {
 
 // NewID returns a random identifier that the provider contract accepts.
 func NewID() string { return strings.ToLower(rand.Text()[:12]) }
+
+// ImageForm is a set of the shapes in which an Image is handed to a backend.
+type ImageForm int
+
+// The forms.
+const (
+	FormRootfs ImageForm = 1 << iota
+	FormArchive
+	// FormDisk includes the initramfs that boots it.
+	FormDisk
+)

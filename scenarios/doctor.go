@@ -12,6 +12,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/providers/host/kvm"
 	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 )
@@ -53,7 +54,7 @@ func Diagnose(ctx context.Context, workDir string, targets []target.Target) (fin
 	node, noNode := exec.LookPath("node")
 	findings = []Finding{
 		finding("work directory", fmt.Sprintf("%s, %d GiB free", host.FileSystem, host.FreeDisk>>30), checkWorkDir(run.Dir, host)),
-		finding("KVM", "it ran a guest", fix(prepare.CheckKVM(), "For KVM on an emulated CPU, run commands under `wakeproof lab --`")),
+		finding("KVM", "it ran a guest", fix(kvm.Check(), "For KVM on an emulated CPU, run commands under `wakeproof lab --`")),
 		finding("lab", qemu, fix(noQEMU, "Install qemu-system-x86")),
 		finding("PostgreSQL", database, fix(noDatabase, "The control plane's scenarios need it: install postgresql")),
 		finding("Node.js", node, fix(noNode, "v8-counter needs it: install nodejs")),

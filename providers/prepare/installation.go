@@ -3,10 +3,11 @@ package prepare
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/backends"
 	"github.com/wakeproof/wakeproof/providers/host/emulation"
+	"github.com/wakeproof/wakeproof/providers/host/kvm"
 )
 
 // Installation is one installation of a target, ready for calls.
@@ -16,18 +17,11 @@ type Installation struct {
 	Client      providers.Client
 	Description providers.Description
 
-	closers []func() error
+	stop func() error
 }
 
 // Options say what a run accepts of the host.
-type Options struct {
-	// MayEmulate lets AccelAuto fall back to software emulation.
-	MayEmulate bool
-	// RequireKVM accepts the hardware's KVM alone.
-	RequireKVM bool
-	// OwnDaemon, if set, is told the address of a daemon that Open has started.
-	OwnDaemon func(address string) error
-}
+type Options = backends.Options
 
 // DescribeError says that the helper failed its very first call.
 type DescribeError struct{ Cause error }
@@ -42,8 +36,8 @@ func Open(ctx context.Context, resolved *Resolved, caller providers.Caller, id p
 	r.Client = providers.Client{Caller: caller, Config: r.Config, Timeout: r.Target.Timeout}
 	r.Client.Config.Installation, r.Client.Config.Home = id, home
 	var err error
-	if start := kinds[r.Target.Provider].start; start != nil {
-		err = start(ctx, r, opts)
+	if start := r.Target.Backend().Start; start != nil {
+		r.stop, err = start(ctx, &r.Client.Config, opts)
 	}
 	if err == nil {
 		if r.Description, err = r.Client.Describe(ctx); err != nil && !errors.Is(err, providers.ErrHost) && ctx.Err() == nil {
@@ -62,7 +56,7 @@ func Open(ctx context.Context, resolved *Resolved, caller providers.Caller, id p
 func (r *Installation) checkVirtualization(opts Options) error {
 	claimed := r.Description.Virtualization
 	if claimed == providers.VirtualizationKVM {
-		if err := CheckKVM(); err != nil {
+		if err := kvm.Check(); err != nil {
 			return hostError("%v. This target needs it: run the command under `wakeproof lab --`", err)
 		}
 	}
@@ -77,10 +71,9 @@ func (r *Installation) checkVirtualization(opts Options) error {
 
 // Close stops what Open started. Sandboxes are for their owners to remove.
 func (r *Installation) Close() error {
-	var err error
-	for _, stop := range slices.Backward(r.closers) {
-		err = errors.Join(err, stop())
+	stop := r.stop
+	if r.stop = nil; stop == nil {
+		return nil
 	}
-	r.closers = nil
-	return err
+	return stop()
 }

@@ -44,33 +44,13 @@ type File struct {
 	SHA256  string
 }
 
-// provider is what the harness does for one kind of target before any helper is called.
-type provider struct {
-	// resolve fills in Config's Runtime and Firmware, and the recipe's Forms and Kernel.
-	resolve func(ctx context.Context, r *Resolved) error
-	// start, if set, adapts the Installation's configuration to this host, and starts what it needs.
-	start func(ctx context.Context, r *Installation, opts Options) error
-}
-
-var kinds = map[providers.Kind]provider{
-	providers.KindQEMU:         {resolve: resolveQEMU, start: startQEMU},
-	providers.KindMicrosandbox: {resolve: resolveMicrosandbox},
-	providers.KindCommand:      {resolve: resolveCommand},
-	providers.KindDocker:       {resolve: resolveDocker, start: startDocker},
-}
-
-func resolveCommand(_ context.Context, r *Resolved) error {
-	r.recipe.Forms = image.Rootfs | image.Archive
-	return nil
-}
-
 func hostError(format string, args ...any) error {
 	return providers.Errorf(providers.ErrHost, format, args...)
 }
 
 // Resolve finds, fetches and builds all that the target needs, and checks its pins.
 func Resolve(ctx context.Context, t target.Target) (*Resolved, error) {
-	r := &Resolved{Target: t, Helper: t.Helper, Config: t.Config(), recipe: image.Recipe{Base: t.Image}}
+	r := &Resolved{Target: t, Helper: t.Helper, recipe: image.Recipe{Base: t.Image, Forms: t.Backend().Forms}}
 	var err error
 	if r.recipe.Guest, err = cache.Sibling("wakeproof-guest"); err != nil {
 		return nil, hostError("%v", err)
@@ -82,7 +62,7 @@ func Resolve(ctx context.Context, t target.Target) (*Resolved, error) {
 	} else if _, err := exec.LookPath(r.Helper); err != nil {
 		return nil, fmt.Errorf("helper: %w", err)
 	}
-	if err := kinds[t.Provider].resolve(ctx, r); err != nil {
+	if err := r.findRuntime(ctx); err != nil {
 		return nil, err
 	}
 	if err := r.identify(ctx); err != nil {
@@ -97,6 +77,28 @@ func Resolve(ctx context.Context, t target.Target) (*Resolved, error) {
 		err = built.check(t.SHA256.Image)
 	}
 	return r, err
+}
+
+func (r *Resolved) findRuntime(ctx context.Context) (err error) {
+	settings := r.Target.BackendSettings()
+	if find := r.Target.Backend().Find; find != nil {
+		if err := find(ctx, &settings); err != nil {
+			return err
+		}
+	}
+	if r.Config = settings.Config; r.recipe.Forms&providers.FormDisk == 0 {
+		return nil
+	}
+	kernel := &r.recipe.Kernel
+	if r.Config.Firmware != "" {
+		if *kernel, err = image.OpenKernel(ctx, r.Config.Firmware); err != nil {
+			return fmt.Errorf("firmware: %w", err)
+		}
+	} else if *kernel, err = image.DistributionKernel(ctx); err != nil {
+		return hostError("getting the guest kernel: %v", err)
+	}
+	r.Config.Firmware = cmp.Or(kernel.ELF, kernel.BzImage)
+	return nil
 }
 
 // SpecWith returns the Spec for the target's image with host programs, such as "node", added to it.

@@ -1,38 +1,40 @@
 package target
 
 import (
-	"embed"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/backends"
 )
 
-//go:embed bundled/*.yaml
-var bundled embed.FS
-
 // Bundled lists the names of the bundled targets.
-func Bundled() []string {
-	entries, _ := bundled.ReadDir("bundled")
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = strings.TrimSuffix(entry.Name(), ".yaml")
+func Bundled() []string { return slices.Sorted(maps.Keys(bundled())) }
+
+func bundled() map[string]string {
+	targets := map[string]string{}
+	for _, d := range backends.All {
+		maps.Copy(targets, d.Targets)
 	}
-	return names
+	return targets
 }
 
 // Load reads a bundled target or a target file, and then applies overrides of the form key=value.
 // Relative paths start at the file, and in an override at the working directory.
 func Load(nameOrPath string, sets []string) (Target, error) {
 	name := strings.ToLower(nameOrPath)
-	if data, err := bundled.ReadFile("bundled/" + name + ".yaml"); err == nil {
-		return parse(Target{Name: name, source: name}, data, sets)
+	if text, ok := bundled()[name]; ok {
+		return parse(Target{Name: name, source: name}, []byte(text), sets)
 	}
 	data, err := readFile(nameOrPath)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -63,7 +65,7 @@ func parse(t Target, data []byte, sets []string) (Target, error) {
 	if err != nil {
 		return Target{}, fmt.Errorf("%s: %w", t.source, err)
 	}
-	layers := []value{{node: root, origin: t.source, dir: filepath.Dir(t.File)}}
+	layers := []value{{Node: root, origin: t.source, dir: filepath.Dir(t.File)}}
 	for _, set := range sets {
 		layer, err := override(set)
 		if err != nil {
@@ -72,28 +74,90 @@ func parse(t Target, data []byte, sets []string) (Target, error) {
 		layers = append(layers, layer)
 	}
 	t.sets = sets
-
-	var given []value
-	for _, layer := range layers {
-		entries, err := layer.entries(foldKey)
+	backend, err := chooseBackend(t.source, layers)
+	if err != nil {
+		return Target{}, err
+	}
+	var base []value
+	for _, text := range []string{defaults, cmp.Or(backend.Defaults, "{}")} {
+		node, err := document([]byte(text))
 		if err != nil {
 			return Target{}, err
 		}
-		given = append(given, entries...)
+		base = append(base, value{Node: node, origin: "the defaults"})
 	}
-	if err := t.chooseProvider(given); err != nil {
-		return Target{}, err
-	}
-	t.setDefaults()
-	for _, v := range given {
-		if err := t.apply(v); err != nil {
+	merged := &yaml.Node{Kind: yaml.MappingNode}
+	for _, layer := range append(base, layers...) {
+		node, err := format(backend).read(layer)
+		if err != nil {
 			return Target{}, err
 		}
+		merge(merged, node)
 	}
-	if err := t.check(); err != nil {
+	if err = merged.Decode(&t); err == nil {
+		err = t.check()
+	}
+	if err != nil {
 		return Target{}, fmt.Errorf("%s: %w", t.source, err)
 	}
 	return t, nil
+}
+
+// chooseBackend comes first, because the backend decides the defaults and which keys exist.
+func chooseBackend(source string, layers []value) (backend backends.Descriptor, err error) {
+	keys := format(backend)
+	for _, layer := range layers {
+		_, err := mapping(foldKey, func(v value) (*yaml.Node, error) {
+			switch {
+			case v.name == "providers", v.name == "engines", v.name == "placement",
+				v.name == "provider" && (v.Kind != yaml.ScalarNode || strings.Contains(v.Value, ",")):
+				return nil, v.errorf("a deployment has exactly one provider, so provider maps and per-engine placement are refused; write one line such as `provider: qemu`")
+			case v.name == "provider":
+				backend, _ = backends.Named(providers.Kind(foldKey(v.Value)))
+				return provider(v)
+			}
+			return nil, keys.know(v)
+		})(layer)
+		if err != nil {
+			return backend, err
+		}
+	}
+	if backend.Name == "" {
+		err = fmt.Errorf("%s: the key \"provider\" is missing; it is one of %s", source, join(providerNames()))
+	}
+	return backend, err
+}
+
+// merge lays one mapping over another. Mappings within them are merged too; other values are replaced.
+func merge(under, over *yaml.Node) {
+	values := map[string]*yaml.Node{}
+	for pair := range slices.Chunk(under.Content, 2) {
+		values[pair[0].Value] = pair[1]
+	}
+	for pair := range slices.Chunk(over.Content, 2) {
+		switch old := values[pair[0].Value]; {
+		case old == nil:
+			under.Content = append(under.Content, pair...)
+		case old.Kind == yaml.MappingNode:
+			merge(old, pair[1])
+		default:
+			*old = *pair[1]
+		}
+	}
+}
+
+// check refuses settings that cannot hold together.
+func (t Target) check() error {
+	// The guest's kernel, its page tables and our own programs need the rest.
+	if room := t.Memory - 96*MiB - t.Memory/16; t.Challenge > room {
+		enough := ((t.Challenge+96*MiB)*16/15 + MiB) / MiB * MiB
+		return fmt.Errorf("a challenge of %s does not fit in a guest with %s of memory: raise memory to at least %s, or lower challenge",
+			t.Challenge, t.Memory, enough)
+	}
+	if check := t.Backend().Check; check != nil {
+		return check(t.BackendSettings())
+	}
+	return nil
 }
 
 // override turns a.b=c into the document {a: {b: c}}.
@@ -107,18 +171,16 @@ func override(set string) (value, error) {
 	}
 	// The last part may hold a dot itself, as in budgets.resume.p99.9.
 	path := strings.SplitN(key, ".", 3)
-	node := &yaml.Node{Kind: yaml.ScalarNode, Value: text}
+	node := textNode(text)
 	literal := len(path) > 1 && secret(key)
 	if trimmed := strings.TrimSpace(text); !literal && (strings.HasPrefix(trimmed, "{") || strings.HasPrefix(trimmed, "[")) {
 		var err error
 		if node, err = document([]byte(text)); err != nil {
 			return value{}, fmt.Errorf("--set %q: %w", key, err)
 		}
-	} else {
-		node.Tag = "!!str"
 	}
 	for _, name := range slices.Backward(path) {
-		node = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: name}, node}}
+		node = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{textNode(name), node}}
 	}
-	return value{node: node, origin: overrideOrigin, dir: "."}, nil
+	return value{Node: node, origin: overrideOrigin, dir: "."}, nil
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/wakeproof/wakeproof/providers/backends"
 )
 
 const schemaFile = "../../docs/schema/target.schema.json"
@@ -53,24 +55,24 @@ func TestSchemaHasTheParsersKeysAndChoices(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, k := range new(Target).keys() {
-		kinds := strings.Fields(strings.ReplaceAll(join(k.providers), ",", ""))
+	for name := range format(backends.Descriptor{}) {
+		kinds := strings.Fields(strings.ReplaceAll(join(takers(name)), ",", ""))
 		start := "provider: " + append(kinds, "qemu")[0] + "\n"
-		same(k.name+"'s providers", schema.DependentSchemas[k.name].Properties["provider"].Enum, slices.Sorted(slices.Values(kinds)))
-		property := schema.Properties[k.name]
+		same(name+"'s providers", schema.DependentSchemas[name].Properties["provider"].Enum, slices.Sorted(slices.Values(kinds)))
+		property := schema.Properties[name]
 		if property.Items != nil {
 			property = *property.Items
 		}
 		switch {
-		case k.name == "provider":
-			same(k.name, property.Enum, listed(t, "provider: x"))
+		case name == "provider":
+			same(name, property.Enum, listed(t, "provider: x"))
 		case property.Enum != nil:
-			same(k.name, property.Enum, listed(t, start+k.name+": x"))
+			same(name, property.Enum, listed(t, start+name+": x"))
 		case property.Properties != nil:
-			same(k.name, slices.Collect(maps.Keys(property.Properties)), listed(t, start+k.name+": {x: y}"))
+			same(name, slices.Collect(maps.Keys(property.Properties)), listed(t, start+name+": {x: y}"))
 		}
-		if !strings.Contains(string(manual), "`"+k.name+"`") {
-			t.Errorf("docs/targets.md does not mention %s", k.name)
+		if !strings.Contains(string(manual), "`"+name+"`") {
+			t.Errorf("docs/targets.md does not mention %s", name)
 		}
 	}
 }
@@ -81,7 +83,7 @@ func TestSchemaAndParserAgreeOnFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	valid := map[string]bool{}
-	for _, pattern := range []string{"bundled/*.yaml", "testdata/*.yaml", "../../docs/examples/*.yaml", "../../docs/examples/*/*.yaml"} {
+	for _, pattern := range []string{"../backends/targets/*.yaml", "testdata/*.yaml", "../../docs/examples/*.yaml", "../../docs/examples/*/*.yaml"} {
 		paths, _ := filepath.Glob(pattern)
 		if len(paths) == 0 {
 			t.Errorf("nothing matches %s", pattern)

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -28,21 +30,40 @@ func withoutUserInfo(address string) string {
 // Settings returns the effective settings by dotted key, fit for a report. The values of env are
 // withheld. So are scripts, but each has a short digest, by which reports can tell that it changed.
 func (t Target) Settings() map[string]string {
-	settings := map[string]string{}
-	for _, k := range t.keys() {
-		if k.serves(t.Provider) {
-			k.show(k.name, settings)
-		}
+	settings := map[string]string{"expect": cmp.Or(join(t.Expect), "none")}
+	for _, w := range t.Waivers {
+		settings["waivers."+w.Check] = "until " + w.Expires.Format(time.DateOnly)
 	}
-	for key, text := range settings {
-		if secret(key) && text != Withheld {
-			sum := sha256.Sum256([]byte(text))
-			settings[key] = fmt.Sprintf("%s sha256:%x", Withheld, sum[:4])
-		} else {
-			settings[key] = withoutUserInfo(text)
-		}
-	}
+	t.show(settings, "", reflect.ValueOf(t))
 	return settings
+}
+
+// show adds the single values at and below a dotted key.
+func (t Target) show(settings map[string]string, key string, v reflect.Value) {
+	if takers := takers(key); len(takers) > 0 && !slices.Contains(takers, t.Provider) {
+		return
+	}
+	below := strings.TrimPrefix(key+".", ".")
+	switch {
+	case v.Kind() == reflect.Struct:
+		for field, inner := range v.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); field.IsExported() && name != "-" {
+				t.show(settings, below+cmp.Or(name, strings.ToLower(field.Name)), inner)
+			}
+		}
+	case v.Kind() == reflect.Map:
+		for name, inner := range v.Seq2() {
+			t.show(settings, below+fmt.Sprint(name), inner)
+		}
+	case strings.HasPrefix(key, "env."):
+		settings[key] = Withheld
+	case v.Kind() == reflect.Slice || fmt.Sprint(v) == "":
+	case secret(key):
+		sum := sha256.Sum256([]byte(v.String()))
+		settings[key] = fmt.Sprintf("%s sha256:%x", Withheld, sum[:4])
+	default:
+		settings[key] = withoutUserInfo(fmt.Sprint(v))
+	}
 }
 
 // Origin returns what Load was given, fit for a command in a report: the values of overrides that
@@ -55,28 +76,4 @@ func (t Target) Origin() (nameOrPath string, sets []string) {
 		sets = append(sets, withoutUserInfo(set))
 	}
 	return t.source, sets
-}
-
-func (t *Target) showEnv(name string, settings map[string]string) {
-	for variable := range t.Env {
-		settings[name+"."+variable] = Withheld
-	}
-}
-
-func (t *Target) showExpect(name string, settings map[string]string) {
-	settings[name] = cmp.Or(join(t.Expect), "none")
-}
-
-func (t *Target) showBudgets(name string, settings map[string]string) {
-	for latency, budget := range t.Budgets {
-		for percentile, limit := range budget {
-			settings[fmt.Sprintf("%s.%s.%s", name, latency, percentile)] = limit.String()
-		}
-	}
-}
-
-func (t *Target) showWaivers(name string, settings map[string]string) {
-	for _, w := range t.Waivers {
-		settings[name+"."+w.Check] = "until " + w.Expires.Format(time.DateOnly)
-	}
 }

@@ -3,21 +3,25 @@
 package target
 
 import (
+	"errors"
+	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/backends"
 )
 
 // Target is a checked target file with its overrides and defaults applied. Paths are absolute, and
 // settings of other providers are zero.
 type Target struct {
 	// Name is the bundled target's name, or the file's without its extension.
-	Name string
+	Name string `yaml:"-"`
 	// File is empty for a bundled target.
-	File string
+	File string `yaml:"-"`
 
 	Provider providers.Kind
 	// Helper is empty for the bundled helper.
@@ -36,7 +40,7 @@ type Target struct {
 	Budgets map[string]Budget
 	Waivers []Waiver
 
-	// Runtime is a path; for microsandbox it may be a release number (see Release), and for docker
+	// Runtime is a path; for microsandbox it may be a release number, and for docker
 	// it is the daemon's address. Runtime and Firmware are empty where the harness is to find them.
 	Runtime  string
 	Firmware string
@@ -68,6 +72,13 @@ const (
 // MiB returns the size in mebibytes.
 func (s Size) MiB() int { return int(s / MiB) }
 
+func (s Size) String() string {
+	if s%GiB == 0 {
+		return fmt.Sprintf("%dGiB", s/GiB)
+	}
+	return fmt.Sprintf("%dMiB", s/MiB)
+}
+
 // Workload is the user's own shell commands in the guest. Each may be empty.
 type Workload struct {
 	// Init runs once, Start is left running, Turn runs in each cycle, and Verify must exit 0 after
@@ -77,13 +88,26 @@ type Workload struct {
 
 // Pins are SHA-256 hashes in lower-case hex. An empty one pins nothing.
 type Pins struct {
-	Helper, Runtime, Firmware, Image string
+	Helper, Firmware, Image string
+	// Runtime pins the program that guests run on, and Wrapper the one that starts it, if that is another.
+	Runtime, Wrapper string
 	// Package pins the archive that a microsandbox release is fetched as.
 	Package string
 }
 
 // Percentile is above 0 and below 100: p95 is 95.
 type Percentile float64
+
+func (p Percentile) String() string { return "p" + strconv.FormatFloat(float64(p), 'f', -1, 64) }
+
+// UnmarshalText reads what String writes.
+func (p *Percentile) UnmarshalText(text []byte) error {
+	number, _ := strconv.ParseFloat(strings.TrimPrefix(string(text), "p"), 64)
+	if *p = Percentile(number); number == 0 || !percentileForm.Match(text) {
+		return errors.New("expected a percentile, such as p50, p95 or p99.9")
+	}
+	return nil
+}
 
 // Budget bounds percentiles of one latency.
 type Budget map[Percentile]time.Duration
@@ -140,17 +164,23 @@ func (t Target) Missing(declared providers.Capabilities) []Capability {
 	return slices.DeleteFunc(slices.Clone(t.Expect), func(c Capability) bool { return c.In(declared) })
 }
 
-// DefaultRelease is the microsandbox release of a target that names no runtime.
-const DefaultRelease = "0.7.2"
+// Backend returns the descriptor of the target's provider.
+func (t Target) Backend() backends.Descriptor {
+	backend, _ := backends.Named(t.Provider)
+	return backend
+}
 
-var releaseNumber = regexp.MustCompile(`^\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?$`)
+// BackendSettings returns what the target says to its backend.
+func (t Target) BackendSettings() backends.Settings {
+	return backends.Settings{Config: t.Config(), OwnHelper: t.Helper != "", Package: t.SHA256.Package}
+}
 
-// Release returns the microsandbox release that Runtime names, or "" if it is a path.
-func (t Target) Release() string {
-	if t.Provider == providers.KindMicrosandbox && releaseNumber.MatchString(t.Runtime) {
-		return t.Runtime
-	}
-	return ""
+// HasUserScripts reports whether any of the commands are the user's, and so count as their helper.
+// Those of a bundled target are wakeproof's, until an override changes one.
+func (t Target) HasUserScripts() bool {
+	return t.Commands != (providers.Commands{}) && (t.File != "" || slices.ContainsFunc(t.sets, func(set string) bool {
+		return strings.HasPrefix(foldKey(set), "commands")
+	}))
 }
 
 // Config returns the helper's configuration. The caller fills in Installation and Home, and
@@ -161,7 +191,8 @@ func (t Target) Config() providers.Config {
 		Accel: t.Accel, Snapshot: t.Snapshot, Integrity: t.Integrity, Restore: t.Restore,
 		Commands: t.Commands, Retention: t.Retention, Workspace: t.Workspace, Clones: t.Clones, Virtualization: t.Virtualization,
 	}
-	if t.Provider == providers.KindCommand && t.File != "" {
+	config.Bundled = t.Commands != (providers.Commands{}) && !t.HasUserScripts()
+	if slices.Contains(t.Backend().Keys, "commands") && t.File != "" {
 		config.Dir = filepath.Dir(t.File)
 	}
 	return config

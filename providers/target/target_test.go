@@ -67,14 +67,32 @@ func TestEveryKindOfValueIsRead(t *testing.T) {
 	}
 }
 
+func TestJSONKeepsEveryEscape(t *testing.T) {
+	got := mustLoad(t, "{\n\t\"provider\": \"qemu\",\n\t"+`"helper": "bin\/helper", "env": {"A": "\ud83d\ude00 \\/ \u0085\b\"`+"\x7f\u2028\"}}")
+	if got.Helper != "/targets/bin/helper" || got.Env["A"] != "😀 \\/ \u0085\b\"\x7f\u2028" {
+		t.Errorf("helper %q, env %q", got.Helper, got.Env)
+	}
+}
+
+func TestOnlyUntouchedBundledScriptsAreWakeproofs(t *testing.T) {
+	for set, users := range map[string]bool{"cpus=2": false, "Commands.verify=true": true, "commands={verify: 'true'}": true} {
+		if got, err := Load("gvisor", []string{set}); err != nil || got.HasUserScripts() != users || got.Config().Bundled == users {
+			t.Errorf("%s: the user's: %v, %v", set, got.HasUserScripts(), err)
+		}
+	}
+	if !mustLoad(t, bundled()["gvisor"]).HasUserScripts() || mustLoad(t, "provider: qemu").HasUserScripts() {
+		t.Error("a copy of a bundled target is the user's, and a target without scripts has none")
+	}
+}
+
 func TestBundledTargetsAndDefaults(t *testing.T) {
 	if got := strings.Join(Bundled(), " "); got != "docker gvisor microsandbox qemu" {
 		t.Errorf("bundled: %s", got)
 	}
 	for name, want := range map[string]providers.Config{
-		"qemu":         {Provider: qemu, Accel: providers.AccelAuto, Snapshot: providers.SnapshotMapped},
-		"Microsandbox": {Provider: microsandbox, Runtime: "0.7.2", Integrity: true, Restore: providers.RestoreEager},
-		"docker":       {Provider: docker},
+		"qemu":         {Provider: providers.KindQEMU, Accel: providers.AccelAuto, Snapshot: providers.SnapshotMapped},
+		"Microsandbox": {Provider: providers.KindMicrosandbox, Runtime: "0.7.2", Integrity: true, Restore: providers.RestoreEager},
+		"docker":       {Provider: providers.KindDocker},
 	} {
 		got, err := Load(name, nil)
 		if err != nil || got.Config() != want || got.Memory != 256*MiB || got.Challenge != 64*MiB || got.CPUs != 1 {
@@ -96,7 +114,7 @@ func TestOverrides(t *testing.T) {
 	want := mustLoad(t, fullText(t))
 	want.Image, want.Env["OPTS"], want.Env["PORT"], want.Workload.Verify = image, "[a]=b, {c}", "", "! [ -f /x ] # y"
 	want.Budgets["resume"][99.9], want.Budgets["create"] = 2*time.Second, Budget{50: time.Second}
-	want.Expect, want.Integrity, want.Waivers, want.sets = nil, true, nil, got.sets
+	want.Expect, want.Integrity, want.Waivers, want.sets = []Capability{}, true, []Waiver{}, got.sets
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("\n got %+v\nwant %+v", got, want)
 	}
@@ -104,10 +122,7 @@ func TestOverrides(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	const q = "provider: qemu\n"
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
-	for i := 1; i < 6; i++ {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 10))
-	}
+	bomb := q + "env:\n  A: &a " + strings.Repeat("x", 100_000) + "\n  B: *a\n  C: *a"
 	for _, c := range []struct{ text, set, want string }{
 		{text: "# nothing\n", want: "is empty"},
 		{text: "memory: 1G", want: `"provider" is missing`},
@@ -144,14 +159,15 @@ func TestMistakesAreNamed(t *testing.T) {
 		{text: q + "waivers: [{check: a/b, reason: c, expires: 01/02/2030}]", want: "year-month-day"},
 		{text: q, set: "sha256.helper=", want: "64 hexadecimal digits"},
 		{text: q, set: "helper=", want: "expected a path"},
-		{text: q, set: "sha256.package=" + strings.Repeat("0", 64), want: "fetches none"},
+		{text: q, set: "sha256.package=" + strings.Repeat("0", 64), want: "it is a setting of microsandbox"},
+		{text: "provider: microsandbox\nruntime: ./msb", set: "sha256.package=" + strings.Repeat("0", 64), want: "fetches none"},
 		{text: q, set: "acel=tcg", want: `--set: key "acel": unknown key`},
 		{text: q, set: "accel", want: "needs key=value"},
 		{text: "provider: microsandbox\nruntime: 0.7", want: "exact release number"},
 		{text: "provider: command", want: "no create entry"},
 		{text: q + "#" + strings.Repeat("x", maxBytes), want: "limited to 256 KiB"},
-		{text: q + "env: " + strings.Repeat("[", 50) + strings.Repeat("]", 50), want: "levels of nesting"},
-		{text: q + "env: &a [*a]", want: "levels of nesting"},
+		{text: q + "env: " + strings.Repeat("[", 50) + strings.Repeat("]", 50), want: "pairs"},
+		{text: q + "env: &a [*a]", want: "pairs"},
 		{text: bomb, want: "aliases expanded"},
 	} {
 		var sets []string
@@ -199,9 +215,8 @@ func TestAWaiverLastsThroughItsLastDay(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	gvisor, _ := bundled.ReadFile("bundled/gvisor.yaml")
 	f.Add(fullText(f), "budgets.resume.p50=1s")
-	f.Add(string(gvisor), "expect=[clones]")
+	f.Add(bundled()["gvisor"], "expect=[clones]")
 	f.Add(`{"provider": "qemu", "env": &e {"A": "b"}, "workload": *e}`, "memory=1.5 GiB")
 	f.Fuzz(func(t *testing.T, text, set string) {
 		got, err := loadText(text, set)

@@ -79,7 +79,7 @@ func TestBackend(t *testing.T) {
 
 func rerunInLab(t *testing.T) {
 	files := defaultRelease(t)
-	built, err := image.Build(t.Context(), image.Recipe{Guest: testkit.Binary(t, "wakeproof-guest"), Forms: image.Archive})
+	built, err := image.Build(t.Context(), image.Recipe{Guest: testkit.Binary(t, "wakeproof-guest"), Forms: providers.FormArchive})
 	if err != nil {
 		t.Fatal(err)
 	}

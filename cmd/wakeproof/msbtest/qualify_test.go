@@ -11,7 +11,6 @@ import (
 
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers/backends/microsandbox/msbrelease"
-	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -55,11 +54,7 @@ func expect(t *testing.T, report *reports.Report, prefix string, verdict reports
 
 func defaultRelease(t *testing.T) msbrelease.Files {
 	t.Helper()
-	bundled, err := target.Load("microsandbox", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	files, err := msbrelease.Resolve(t.Context(), bundled)
+	files, err := msbrelease.Resolve(t.Context(), msbrelease.Files{Runtime: msbrelease.Default}, "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -30,7 +30,7 @@ func must(t *testing.T, err error) {
 // TestBackend covers what the provider-contract scenario cannot see from outside.
 func TestBackend(t *testing.T) {
 	ctx, host := t.Context(), dockertest.Host(t)
-	built, err := image.Build(ctx, image.Recipe{Guest: testkit.Binary(t, "wakeproof-guest"), Forms: image.Archive})
+	built, err := image.Build(ctx, image.Recipe{Guest: testkit.Binary(t, "wakeproof-guest"), Forms: providers.FormArchive})
 	must(t, err)
 	b, err := docker.New(providers.Config{Runtime: host})
 	must(t, err)

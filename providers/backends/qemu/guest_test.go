@@ -12,8 +12,8 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/kvm"
 	"github.com/wakeproof/wakeproof/providers/host/remove"
-	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/prepare/image"
 )
 
@@ -45,12 +45,12 @@ type guest struct {
 // newGuest makes the directories. It uses hardware KVM where there is any.
 func newGuest(tb testing.TB, mode providers.SnapshotMode, memoryMiB int) *guest {
 	kernel := must(image.DistributionKernel(tb.Context()))(tb)
-	built := must(image.Build(tb.Context(), image.Recipe{Guest: testkit.Binary(tb, "wakeproof-guest"), Forms: image.Disk, Kernel: kernel}))(tb)
+	built := must(image.Build(tb.Context(), image.Recipe{Guest: testkit.Binary(tb, "wakeproof-guest"), Forms: providers.FormDisk, Kernel: kernel}))(tb)
 	config := providers.Config{
 		Provider: providers.KindQEMU, Installation: "test", Runtime: "/usr/bin/qemu-system-x86_64",
 		Firmware: kernel.ELF, Accel: providers.AccelTCG, Snapshot: mode,
 	}
-	if prepare.CheckKVM() == nil {
+	if kvm.Check() == nil {
 		config.Accel = providers.AccelKVM
 	}
 	// On disk, and with a name that QEMU's option syntax and a socket address would trip over.

@@ -16,17 +16,6 @@ import (
 // layout is part of every cache key. Raise it when the same inputs come to give another image.
 const layout = "1"
 
-// Form is a set of the shapes in which an image is handed to a backend.
-type Form int
-
-// The forms.
-const (
-	Rootfs Form = 1 << iota
-	Archive
-	// Disk includes the initramfs that boots it.
-	Disk
-)
-
 // Recipe says what an image holds.
 type Recipe struct {
 	// Guest is the path of wakeproof-guest.
@@ -35,7 +24,7 @@ type Recipe struct {
 	Base string
 	// Programs are host programs, by name or path, to put in /usr/local/bin with their libraries.
 	Programs []string
-	Forms    Form
+	Forms    providers.ImageForm
 	// Kernel is the one that will boot the Disk.
 	Kernel Kernel
 }
@@ -56,17 +45,17 @@ func Build(ctx context.Context, recipe Recipe) (Built, error) {
 	}
 	built := Built{Env: source.Env}
 	built.Digest, built.Agent = source.Digest, filepath.Join(source.dir, agentFile)
-	if recipe.Forms&Rootfs != 0 {
+	if recipe.Forms&providers.FormRootfs != 0 {
 		if built.Rootfs, err = source.emit(ctx, "rootfs", "rootfs", (*tree.Tree).WriteDir); err != nil {
 			return Built{}, err
 		}
 	}
-	if recipe.Forms&Archive != 0 {
+	if recipe.Forms&providers.FormArchive != 0 {
 		if built.Archive, built.Tag, err = source.archive(ctx); err != nil {
 			return Built{}, err
 		}
 	}
-	if recipe.Forms&Disk != 0 {
+	if recipe.Forms&providers.FormDisk != 0 {
 		if built.Disk, err = source.emit(ctx, "disk", "root.ext4", (*tree.Tree).WriteDisk); err != nil {
 			return Built{}, err
 		}

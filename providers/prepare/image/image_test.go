@@ -45,7 +45,7 @@ func output(t *testing.T, program string, args ...string) string {
 func TestEveryFormHoldsTheGuestBinary(t *testing.T) {
 	kernel := must(DistributionKernel(t.Context()))
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	recipe := Recipe{Guest: testkit.WriteFile(t, "guest", "the guest binary"), Forms: Rootfs | Archive | Disk, Kernel: kernel}
+	recipe := Recipe{Guest: testkit.WriteFile(t, "guest", "the guest binary"), Forms: providers.FormRootfs | providers.FormArchive | providers.FormDisk, Kernel: kernel}
 	built := must(Build(t.Context(), recipe))
 
 	img := must(tarball.ImageFromPath(built.Archive, new(must(name.NewTag(built.Tag)))))
@@ -70,7 +70,7 @@ func TestEveryFormHoldsTheGuestBinary(t *testing.T) {
 	if again.Digest != built.Digest || must(cache.FileSHA256(again.Disk)) != must(cache.FileSHA256(built.Disk)) {
 		t.Error("the same recipe gave another image")
 	}
-	recipe.Guest, recipe.Forms = testkit.WriteFile(t, "guest", "another guest binary"), Rootfs
+	recipe.Guest, recipe.Forms = testkit.WriteFile(t, "guest", "another guest binary"), providers.FormRootfs
 	if other := must(Build(t.Context(), recipe)); other.Digest == built.Digest || other.Disk != "" || other.Archive != "" {
 		t.Errorf("another guest binary, as a directory alone, gave %+v", other)
 	}
@@ -78,7 +78,7 @@ func TestEveryFormHoldsTheGuestBinary(t *testing.T) {
 
 func TestAHostProgramComesWithItsLibraries(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	built := must(Build(t.Context(), Recipe{Guest: testkit.WriteFile(t, "guest", "x"), Programs: []string{"make"}, Forms: Rootfs}))
+	built := must(Build(t.Context(), Recipe{Guest: testkit.WriteFile(t, "guest", "x"), Programs: []string{"make"}, Forms: providers.FormRootfs}))
 	launcher := strings.ReplaceAll(string(must(os.ReadFile(built.Rootfs+"/usr/local/bin/make"))), "/opt/", built.Rootfs+"/opt/")
 	if got := output(t, "sh", "-c", launcher, "make", "--version"); !strings.Contains(got, "GNU Make") {
 		t.Errorf("got %q", got)
@@ -126,7 +126,7 @@ func TestTheUsersImageKeepsItsFilesOwnersAndEnvironment(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	docker := dockerArchive(usersImage("amd64"))
 	for format, archive := range map[string]string{"docker": docker, "gzip": gzipped(docker), "oci": ociArchive(t, "arm64", "amd64")} {
-		built, err := Build(t.Context(), Recipe{Guest: testkit.WriteFile(t, "guest", "x"), Base: testkit.WriteFile(t, "image", archive), Forms: Rootfs | Archive | Disk})
+		built, err := Build(t.Context(), Recipe{Guest: testkit.WriteFile(t, "guest", "x"), Base: testkit.WriteFile(t, "image", archive), Forms: providers.FormRootfs | providers.FormArchive | providers.FormDisk})
 		if err != nil {
 			t.Fatalf("%s: %v", format, err)
 		}

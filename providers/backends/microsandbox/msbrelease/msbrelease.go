@@ -15,13 +15,22 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/wakeproof/wakeproof/providers/host/cache"
-	"github.com/wakeproof/wakeproof/providers/target"
 )
 
 const npmPackage = "@superradcompany/microsandbox-linux-x64-gnu"
+
+// Default is the release of a target that names no runtime.
+const Default = "0.7.2"
+
+// IsNumber reports whether a target's runtime is a release's number, and not a path. The pattern is
+// compiled here because the helper, which starts often, never needs it.
+func IsNumber(runtime string) bool {
+	return regexp.MustCompile(`^\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?$`).MatchString(runtime)
+}
 
 // known holds the SHA-256 of each release's package archive.
 var known = map[string]string{
@@ -35,12 +44,11 @@ var ErrFetch = errors.New("cannot fetch microsandbox")
 // Files are the paths of msb and libkrunfw.
 type Files struct{ Runtime, Firmware string }
 
-// Resolve returns a microsandbox target's files. It fetches nothing if the target gives paths, or
-// if the release is in the cache.
-func Resolve(ctx context.Context, t target.Target) (Files, error) {
-	files := Files{Runtime: t.Runtime, Firmware: t.Firmware}
-	if release := t.Release(); release != "" {
-		dir, err := fetch(ctx, release, cmp.Or(t.SHA256.Package, known[release]))
+// Resolve completes the files that a target names. A Runtime that is a number is fetched, unless it
+// is in the cache; its package must have the pinned hash, or else the known one.
+func Resolve(ctx context.Context, files Files, pin string) (Files, error) {
+	if release := files.Runtime; IsNumber(release) {
+		dir, err := fetch(ctx, release, cmp.Or(pin, known[release]))
 		if err != nil {
 			return Files{}, err
 		}

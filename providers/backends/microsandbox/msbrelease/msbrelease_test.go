@@ -9,17 +9,7 @@ import (
 	"testing"
 
 	"github.com/wakeproof/wakeproof/providers/host/cache"
-	"github.com/wakeproof/wakeproof/providers/target"
 )
-
-func resolve(t *testing.T, sets ...string) (Files, error) {
-	t.Helper()
-	loaded, err := target.Load("microsandbox", sets)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return Resolve(t.Context(), loaded)
-}
 
 // install makes an installed runtime, and an npm that serves it as every release.
 func install(t *testing.T) (dir, hash string) {
@@ -46,26 +36,23 @@ func install(t *testing.T) (dir, hash string) {
 
 func TestAReleaseIsCheckedAndFetchedOnce(t *testing.T) {
 	dir, hash := install(t)
-	for want, sets := range map[string][]string{
-		"set sha256.package":           {"runtime=9.9.9"},
-		known["0.7.2"] + " was expect": nil,
-	} {
-		if _, err := resolve(t, sets...); err == nil || errors.Is(err, ErrFetch) || !strings.Contains(err.Error(), want) {
-			t.Errorf("%v: got %v, want %q", sets, err, want)
+	for release, want := range map[string]string{"9.9.9": "set sha256.package", Default: known[Default] + " was expect"} {
+		if _, err := Resolve(t.Context(), Files{Runtime: release}, ""); err == nil || errors.Is(err, ErrFetch) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %q", release, err, want)
 		}
 	}
 
-	first, err := resolve(t, "runtime=9.9.9", "sha256.package="+hash)
+	first, err := Resolve(t.Context(), Files{Runtime: "9.9.9"}, hash)
 	if content, _ := os.ReadFile(first.Firmware); err != nil || string(content) != "firmware\n" {
 		t.Fatalf("%+v, %v", first, err)
 	}
 	if err := os.Remove(dir + "/release.tgz"); err != nil {
 		t.Fatal(err)
 	}
-	if again, err := resolve(t, "runtime=9.9.9", "sha256.package="+hash); err != nil || again != first {
+	if again, err := Resolve(t.Context(), Files{Runtime: "9.9.9"}, hash); err != nil || again != first {
 		t.Errorf("from the cache: %+v, %v", again, err)
 	}
-	if _, err := resolve(t); !errors.Is(err, ErrFetch) {
+	if _, err := Resolve(t.Context(), Files{Runtime: Default}, ""); !errors.Is(err, ErrFetch) {
 		t.Errorf("when npm fails: %v", err)
 	}
 }
@@ -74,11 +61,11 @@ func TestPathsNeedNoNetwork(t *testing.T) {
 	dir, _ := install(t)
 	t.Setenv("PATH", "")
 	runtime := filepath.Join(dir, "package/bin/msb")
-	got, err := resolve(t, "runtime="+runtime)
+	got, err := Resolve(t.Context(), Files{Runtime: runtime}, "")
 	if want := (Files{runtime, filepath.Join(dir, "package/lib/libkrunfw.so.5.6.1")}); err != nil || got != want {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
-	if _, err := resolve(t, "runtime="+dir+"/npm"); err == nil || !strings.Contains(err.Error(), "key firmware") {
+	if _, err := Resolve(t.Context(), Files{Runtime: dir + "/npm"}, ""); err == nil || !strings.Contains(err.Error(), "key firmware") {
 		t.Errorf("without libkrunfw: %v", err)
 	}
 }

@@ -1,4 +1,5 @@
-package prepare
+// Package kvm finds out whether this host's KVM runs guests. It makes one tiny virtual machine.
+package kvm
 
 import (
 	"encoding/binary"
@@ -13,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// CheckKVM says why ordinary Linux guests will not run on this host's KVM, or returns nil.
-func CheckKVM() error {
+// Check says why ordinary Linux guests will not run on this host's KVM, or returns nil.
+func Check() error {
 	fs, err := procfs.NewDefaultFS()
 	if err != nil {
 		return err

@@ -1,2 +1,0 @@
-# The default release of microsandbox, with full snapshots and recorded integrity. It needs KVM.
-provider: microsandbox

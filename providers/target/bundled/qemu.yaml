@@ -1,2 +1,0 @@
-# A QEMU microVM: on KVM where that works, and otherwise emulated.
-provider: qemu
