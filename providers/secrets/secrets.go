@@ -1,0 +1,80 @@
+// Package secrets takes the values of a guest's environment out of text that a guest, a runtime or
+// a helper has printed. Redact text where it enters, before it is cut or quoted, and never redact
+// data that is compared or that a user asked for. The package touches nothing on the host.
+package secrets
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Set is the values to withhold. The nil Set has none.
+type Set struct{ index func() *index }
+
+// Of returns the values of environments, which must not change afterwards. It costs nothing until
+// there is text to redact.
+func Of(envs ...map[string]string) *Set {
+	if !slices.ContainsFunc(envs, func(env map[string]string) bool { return len(env) > 0 }) {
+		return nil
+	}
+	return &Set{index: sync.OnceValue(func() *index { return newIndex(envs) })}
+}
+
+type contextKey struct{}
+
+// With returns a context under which Redact withholds s, besides what it did under ctx.
+func With(ctx context.Context, s *Set) context.Context {
+	sets, _ := ctx.Value(contextKey{}).([]*Set)
+	if s == nil || slices.Contains(sets, s) {
+		return ctx
+	}
+	return context.WithValue(ctx, contextKey{}, append(slices.Clip(sets), s))
+}
+
+// Redact is Set.Redact for all the sets that With has put in ctx.
+func Redact[T string | []byte](ctx context.Context, text T) string {
+	sets, _ := ctx.Value(contextKey{}).([]*Set)
+	return redact(sets, string(text))
+}
+
+// Redact puts $NAME wherever the value of NAME appears: whole or in part, quoted or encoded.
+func (s *Set) Redact(text string) string {
+	if s == nil {
+		return text
+	}
+	return redact([]*Set{s}, text)
+}
+
+// span is a stretch of text that gives a value away.
+type span struct {
+	start, end int
+	name       string
+}
+
+func redact(sets []*Set, text string) string {
+	if len(sets) == 0 || text == "" {
+		return text
+	}
+	var spans []span
+	for v := range views(text) {
+		for _, s := range sets {
+			for _, found := range s.index().find(v.text) {
+				spans = append(spans, span{v.origin(found.start), v.origin(found.end), found.name})
+			}
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(a.start-b.start, b.end-a.end, cmp.Compare(a.name, b.name)) })
+	var out strings.Builder
+	done, last := 0, ""
+	for _, s := range spans {
+		if s.end > done && (s.start > done || s.name != last) {
+			out.WriteString(text[done:max(s.start, done)] + "$" + s.name)
+			last = s.name
+		}
+		done = max(done, s.end)
+	}
+	return out.String() + text[done:]
+}
