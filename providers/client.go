@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -53,22 +54,27 @@ func (c Client) Do(ctx context.Context, req Request) (Reply, error) {
 		}
 		req.Deadline = now().Add(c.Timeout)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("%w within %s", ErrTimeout, c.Timeout))
+	bounded, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("%w within %s", ErrTimeout, c.Timeout))
 	defer cancel()
 
-	reply, err := c.Caller.Call(ctx, req)
+	reply, err := c.Caller.Call(bounded, req)
+	noReply := func(cause error) error { return OwnerHelper.Own(&NoReplyError{Op: req.Op, Cause: cause}) }
 	switch {
-	case err != nil:
+	case err != nil && errors.Is(ctx.Err(), context.Canceled): // The caller left, which is not the helper's doing.
 		return reply, &NoReplyError{Op: req.Op, Cause: err}
+	case err != nil:
+		return reply, noReply(err)
 	case reply.WireVersion != WireVersion:
-		return reply, Errorf(ErrWireVersion, "the helper speaks wire version %d, and this program speaks %d", reply.WireVersion, WireVersion)
+		return reply, OwnerHelper.Own(Errorf(ErrWireVersion, "the helper speaks wire version %d, and this program speaks %d", reply.WireVersion, WireVersion))
 	case reply.Error != nil && !reply.Error.Code.known():
-		return reply, &NoReplyError{Op: req.Op, Cause: fmt.Errorf("unknown error code %q: %s", string(reply.Error.Code), reply.Error.Message)}
+		return reply, noReply(fmt.Errorf("unknown error code %q: %s", string(reply.Error.Code), reply.Error.Message))
+	case reply.Error != nil && !slices.Contains([]Owner{"", OwnerHost, OwnerWakeproof}, reply.Error.Owner) && !reply.Error.Owner.IsTarget():
+		return reply, noReply(errors.New("an error has an unknown owner: " + reply.Error.Error()))
 	case reply.Error != nil:
 		return reply, reply.Error
 	}
 	if err := complete(req, reply); err != nil {
-		return reply, &NoReplyError{Op: req.Op, Cause: err}
+		return reply, noReply(err)
 	}
 	return reply, nil
 }

@@ -120,6 +120,9 @@ type Reply struct {
 	Snapshot    *Snapshot    `json:"snapshot,omitempty"`    // suspend
 	Result      *Result      `json:"result,omitempty"`      // run_command
 
+	// Killed names the processes that the helper has had to end so far in this allocation, because
+	// the runtime left them behind. It is optional.
+	Killed []string `json:"killed,omitempty"`
 	// Steps lists what this call did, in order. It is optional.
 	Steps []StepTiming `json:"steps,omitempty"`
 }

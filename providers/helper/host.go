@@ -51,6 +51,12 @@ type Processes interface {
 	End(ctx context.Context, claim Claim) error
 }
 
+// Watcher is Processes that can tell what End would have to kill.
+type Watcher interface {
+	// Lingering names the claim's processes, the calling one excepted, that do not exit within grace.
+	Lingering(ctx context.Context, claim Claim, grace time.Duration) []string
+}
+
 // Claim is the stored identity of an attempt's processes.
 type Claim struct {
 	Marker string `json:"marker"`

@@ -5,13 +5,15 @@ import (
 	"errors"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 )
 
 // call is one request on its way through the journal.
 type call struct {
 	*Journal
-	req   providers.Request
-	alloc *allocationRecord
+	req     providers.Request
+	alloc   *allocationRecord
+	secrets *secrets.Set
 	// about is what the next steps serve.
 	about Step
 	steps []providers.StepTiming
@@ -32,8 +34,22 @@ func (j *Journal) Call(ctx context.Context, req providers.Request) (providers.Re
 			fallback = providers.ErrUnconfirmed
 		}
 		reply.Error = refusal(err, fallback)
+		reply.Error.Message = secrets.Redact(c.withSecrets(ctx), reply.Error.Message)
+	}
+	if c.alloc != nil {
+		reply.Killed = c.alloc.Killed
 	}
 	return reply, nil
+}
+
+// withSecrets lets the backend redact what its runtime prints, before it cuts that short.
+func (c *call) withSecrets(ctx context.Context) context.Context {
+	if c.secrets == nil && c.alloc != nil {
+		c.secrets = secrets.Of(c.req.Spec.Env, c.alloc.Spec.Env)
+	} else if c.secrets == nil {
+		c.secrets = secrets.Of(c.req.Spec.Env)
+	}
+	return secrets.With(ctx, c.secrets)
 }
 
 // refusal puts an error on the wire, under its own code if it has one.
@@ -78,6 +94,7 @@ func (c *call) answer(ctx context.Context) (providers.Reply, error) {
 	if err := c.loadAllocation(); err != nil {
 		return providers.Reply{}, err
 	}
+	ctx = c.withSecrets(ctx)
 	if err := c.checkSupported(ctx); err != nil {
 		return providers.Reply{}, err
 	}

@@ -185,17 +185,23 @@ func (c *call) adopt(ctx context.Context, gen providers.Generation) error {
 	return nil
 }
 
+// adoptFrom gives the workspace to the compute that was last restored from a snapshot, if there is one.
+func (c *call) adoptFrom(ctx context.Context, id providers.SnapshotID) error {
+	for _, compute := range slices.Backward(c.alloc.Computes) {
+		if compute.From == id {
+			return c.adopt(ctx, compute.Generation)
+		}
+	}
+	return nil
+}
+
 func (c *call) deleteSnapshot(ctx context.Context, id providers.SnapshotID) error {
 	snap, known := c.alloc.snapshot(id)
 	if !known {
 		return nil
 	}
-	for _, compute := range slices.Backward(c.alloc.Computes) {
-		if compute.From == id {
-			if err := c.adopt(ctx, compute.Generation); err != nil {
-				return err
-			}
-		}
+	if err := c.adoptFrom(ctx, id); err != nil {
+		return err
 	}
 	if err := c.discardSnapshot(ctx, snap.Generation, id); err != nil {
 		return err
@@ -208,17 +214,22 @@ func (c *call) discardSnapshot(ctx context.Context, source providers.Generation,
 	return c.step(ctx, StepDeleteSnapshot, func() error { return c.checkpointer().DeleteSnapshot(ctx, c.ref(source), id) })
 }
 
-// kill deletes snapshots first, which hands the workspace to the compute that was restored last.
-func (c *call) kill(ctx context.Context) error {
-	for _, snap := range slices.Backward(slices.Clone(c.alloc.Snapshots)) {
-		if err := c.deleteSnapshot(ctx, snap.ID); err != nil {
+// kill goes on past a step that fails, and leaves on record what is still there. Guests go before
+// snapshots, which may hang. Only a workspace that cannot be saved stops it: its writes would be lost.
+func (c *call) kill(ctx context.Context) (err error) {
+	for _, snap := range slices.Backward(c.alloc.Snapshots) {
+		if err := c.adoptFrom(ctx, snap.ID); err != nil {
 			return err
 		}
 	}
 	for _, compute := range slices.Clone(c.alloc.Computes) {
-		if err := c.remove(ctx, compute.Generation); err != nil {
-			return err
-		}
+		err = errors.Join(err, c.remove(ctx, compute.Generation))
+	}
+	for _, snap := range slices.Backward(slices.Clone(c.alloc.Snapshots)) {
+		err = errors.Join(err, c.deleteSnapshot(ctx, snap.ID))
+	}
+	if err != nil { // The next attempt needs the backend's files.
+		return err
 	}
 	c.alloc.Spec.Env = nil
 	return c.Storage.RemoveAll(c.ref(0).ScratchDir())

@@ -1,7 +1,7 @@
 package helper
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,9 +12,11 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
+	"github.com/wakeproof/wakeproof/providers/host/reaper"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 )
 
 // Process is the providers.Caller that runs a helper executable, once per call. When the context
@@ -24,6 +26,8 @@ type Process struct {
 	Args []string
 	// Env is added to this process's environment.
 	Env []string
+	// Reaper, if set, starts the helper, and so keeps all that it leaves in sight.
+	Reaper *reaper.Reaper
 }
 
 type startedKey struct{}
@@ -50,30 +54,22 @@ func (p Process) Call(ctx context.Context, req providers.Request) (providers.Rep
 	if ctx.Err() != nil {
 		return providers.Reply{}, context.Cause(ctx)
 	}
-	stdout := &replyBuffer{}
-	stderr := &providers.Capped{Limit: 2 << 10}
-	via, _ := ctx.Value(viaKey{}).([]string)
-	argv := slices.Concat(via, []string{p.Path}, p.Args)
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = append(os.Environ(), p.Env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(request), stdout, stderr
-	// Its own session keeps the terminal's Ctrl-C from cutting an attempt short.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	// A runtime that a helper leaves running may have inherited the pipes.
-	cmd.WaitDelay = time.Second
-	if err := cmd.Start(); err != nil {
+	ctx = secrets.With(ctx, secrets.Of(req.Spec.Env))
+	stdout, stderr := &replyBuffer{}, &providers.Capped{Limit: 2 * maxSaid}
+	id, wait, err := p.start(ctx, request, stdout, stderr)
+	if err != nil {
 		return providers.Reply{}, err
 	}
 	if started, ok := ctx.Value(startedKey{}).(func(int)); ok {
-		started(cmd.Process.Pid)
+		started(id.PID)
 	}
 
 	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
+	go func() { exited <- wait() }()
 	select {
 	case <-ctx.Done():
 		if !req.Op.Mutates() { // It holds no attempt, so nothing else would ever end it.
-			_ = cmd.Process.Kill()
+			_ = id.Signal(syscall.SIGKILL)
 		}
 		return providers.Reply{}, context.Cause(ctx)
 	case err = <-exited:
@@ -83,15 +79,77 @@ func (p Process) Call(ctx context.Context, req providers.Request) (providers.Rep
 	switch {
 	case stdout.overflowed:
 		err = fmt.Errorf("it printed more than %d bytes", providers.MaxMessage)
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
+	case err != nil:
 		err = fmt.Errorf("it crashed: %w", err)
 	default:
-		reply, err = ParseReply(stdout.data)
+		if reply, err = ParseReply(stdout.data); err != nil {
+			err = notAReply([]byte(clip(ctx, string(stdout.data), maxSaid)))
+		}
 	}
 	if err != nil && len(stderr.Bytes) > 0 {
-		err = fmt.Errorf("%w; it said %q", err, strings.TrimSpace(string(stderr.Bytes)))
+		err = fmt.Errorf("%w; it said %q", err, strings.TrimSpace(clip(ctx, string(stderr.Bytes), maxSaid)))
 	}
+	redactReply(ctx, &reply)
 	return reply, err
+}
+
+// start runs the helper in a session of its own, which keeps the terminal's Ctrl-C from cutting an
+// attempt short.
+func (p Process) start(ctx context.Context, request []byte, stdout, stderr io.Writer) (id proc.ID, wait func() error, err error) {
+	var theirs, ours [3]*os.File
+	var errs [3]error
+	theirs[0], ours[0], errs[0] = os.Pipe()
+	ours[1], theirs[1], errs[1] = os.Pipe()
+	ours[2], theirs[2], errs[2] = os.Pipe()
+	defer closeAll(theirs)
+	var exit func() error
+	if err = providers.OwnerHost.Own(errors.Join(errs[:]...)); err == nil {
+		id, exit, err = p.launch(ctx, theirs)
+	}
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EMFILE) {
+		err = providers.OwnerHost.Own(err)
+	}
+	if err != nil {
+		closeAll(ours)
+		return id, nil, err
+	}
+	go func() {
+		_, _ = ours[0].Write(request) // A helper that does not read it cannot give a fitting reply.
+		_ = ours[0].Close()
+	}()
+	drainOut, drainErr := proc.Collect(ours[1], stdout), proc.Collect(ours[2], stderr)
+	return id, func() error {
+		defer closeAll(ours)
+		return cmp.Or(exit(), drainOut(), drainErr())
+	}, nil
+}
+
+func (p Process) launch(ctx context.Context, streams [3]*os.File) (proc.ID, func() error, error) {
+	via, _ := ctx.Value(viaKey{}).([]string)
+	argv := slices.Concat(via, []string{p.Path}, p.Args)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), p.Env...)
+	if p.Reaper != nil {
+		child, err := p.Reaper.Start(cmd, streams)
+		if err != nil {
+			return proc.ID{}, nil, err
+		}
+		return child.ID, child.Wait, nil
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = streams[0], streams[1], streams[2]
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return proc.ID{}, nil, err
+	}
+	id, _ := proc.Identify(cmd.Process.Pid)
+	id.PID = cmd.Process.Pid // It may have exited already.
+	return id, cmd.Wait, nil
+}
+
+func closeAll(files [3]*os.File) {
+	for _, f := range files {
+		_ = f.Close()
+	}
 }
 
 // ParseReply decodes what a helper printed, which must be one reply and nothing else.
@@ -102,9 +160,13 @@ func ParseReply(data []byte) (providers.Reply, error) {
 	case reply.WireVersion != 0 && reply.WireVersion != providers.WireVersion:
 		return providers.Reply{WireVersion: reply.WireVersion}, nil // The client refuses it by name.
 	case err != nil || reply.WireVersion == 0:
-		return providers.Reply{}, fmt.Errorf("it printed %.80q, which is not a reply", data[:min(len(data), 320)])
+		return providers.Reply{}, notAReply(data)
 	}
 	return reply, nil
+}
+
+func notAReply(data []byte) error {
+	return fmt.Errorf("it printed %.80q, which is not a reply", data[:min(len(data), 320)])
 }
 
 // replyBuffer breaks the pipe of a helper that prints without end.

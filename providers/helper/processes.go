@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/wakeproof/wakeproof/providers/host/proc"
 )
@@ -32,6 +33,15 @@ func (HostProcesses) EndHelper(ctx context.Context, claim Claim) error {
 		return nil
 	}
 	return proc.ID{PID: claim.PID, Start: claim.Start}.Kill(ctx)
+}
+
+// Lingering implements Watcher.
+func (HostProcesses) Lingering(ctx context.Context, claim Claim, grace time.Duration) (names []string) {
+	left, _ := proc.Lingering(ctx, grace, attemptVariable+"="+claim.Marker) // End meets the same trouble, and reports it.
+	for _, id := range left {
+		names = append(names, id.String())
+	}
+	return names
 }
 
 // End implements Processes.

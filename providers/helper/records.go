@@ -30,6 +30,8 @@ type allocationRecord struct {
 	Dispatched providers.Generation `json:"dispatched,omitempty"`
 	Computes   []computeRecord      `json:"computes,omitempty"`
 	Snapshots  []providers.Snapshot `json:"snapshots,omitempty"`
+	// Killed is Reply.Killed.
+	Killed []string `json:"killed,omitempty"`
 	// Latest is the only attempt that can be open.
 	Latest providers.OperationID `json:"latest,omitempty"`
 }
@@ -170,5 +172,5 @@ func write[T allocationRecord | attemptRecord](put func(string, []byte) error, p
 	if err != nil {
 		return err
 	}
-	return put(path, data)
+	return providers.OwnerHost.Own(put(path, data))
 }

@@ -8,10 +8,13 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
 )
 
 // cleanupTime bounds the settling of an attempt whose own deadline has passed.
 const cleanupTime = time.Minute
+
+var errHelperLost = providers.OwnerHelper.Errorf("its helper died or overran its deadline")
 
 // recoverOpen settles the attempt that the lock's last holder left open, if it did.
 func (c *call) recoverOpen(ctx context.Context) error {
@@ -34,7 +37,7 @@ func (c *call) recoverOpen(ctx context.Context) error {
 	}
 	a.Deadline = c.req.Deadline
 	_ = c.step(ctx, StepReclaim, func() error { return c.saveAttempt(a) })
-	return c.abandon(ctx, a, errors.New("its helper died or overran its deadline"))
+	return c.abandon(ctx, a, errHelperLost)
 }
 
 // abandon settles an attempt that did not finish. It stays open unless all that it started is
@@ -45,7 +48,10 @@ func (c *call) abandon(ctx context.Context, a *attemptRecord, cause error) error
 	c.about.Recovery = true
 
 	var code providers.Code
-	err := c.step(ctx, StepEndProcesses, func() error { return c.Processes.End(ctx, a.Claim) })
+	err := c.step(ctx, StepEndProcesses, func() error {
+		c.noteLeftovers(ctx, a, cause)
+		return c.Processes.End(ctx, a.Claim)
+	})
 	if err == nil {
 		code, err = c.undo(ctx, a, cause)
 	}
@@ -59,13 +65,40 @@ func (c *call) abandon(ctx context.Context, a *attemptRecord, cause error) error
 	}
 }
 
+// maxKilled bounds allocationRecord.Killed.
+const maxKilled = 16
+
+// noteLeftovers records the processes of a failed attempt that only End will get rid of. The
+// runtime first gets its chance to remove a half-made compute, and side processes theirs to exit.
+// Those of a helper that died were cut off in the middle of their work, and are nobody's leak.
+func (c *call) noteLeftovers(ctx context.Context, a *attemptRecord, cause error) {
+	watcher, ok := c.Processes.(Watcher)
+	if !ok || errors.Is(cause, errHelperLost) || len(watcher.Lingering(ctx, a.Claim, 0)) == 0 {
+		return
+	}
+	if c.removesTarget(a) {
+		ctx, cancel := context.WithTimeout(ctx, cleanupTime/3)
+		defer cancel()
+		_ = c.Backend.Remove(ctx, c.ref(a.Generation)) // undo does it again, once nothing can interfere.
+	}
+	for _, name := range watcher.Lingering(ctx, a.Claim, proc.ExitGrace) {
+		if len(c.alloc.Killed) < maxKilled {
+			c.alloc.Killed = append(c.alloc.Killed, fmt.Sprintf("%s, left by a failed %s", name, a.Op))
+		}
+	}
+}
+
+// removesTarget is false under RetainMemory, where a resume's target may be the only copy of the workload.
+func (c *call) removesTarget(a *attemptRecord) bool {
+	return a.Op == providers.OpCreate || a.Op == providers.OpResume && !c.alloc.retainsMemory()
+}
+
 // undo takes back an unfinished attempt and names its outcome. A suspend with a receipt is finished instead.
 func (c *call) undo(ctx context.Context, a *attemptRecord, cause error) (providers.Code, error) {
 	if a.Op == providers.OpResume && c.alloc.retainsMemory() {
 		c.keepFrozenSource(a)
 	}
-	// Under RetainMemory, removing a resume's target could remove the only copy of the workload.
-	if a.Op == providers.OpCreate || a.Op == providers.OpResume && !c.alloc.retainsMemory() {
+	if c.removesTarget(a) {
 		if err := c.remove(ctx, a.Generation); err != nil {
 			return "", err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
 )
 
 // Backend implements helper.Backend and helper.Checkpointer.
@@ -138,11 +139,18 @@ func (b *Backend) running(ctx context.Context, c helper.Ref) (bool, error) {
 }
 
 func (b *Backend) pids(ctx context.Context, c helper.Ref) ([]int, error) {
+	var pids []int
+	if b.config.Commands.PIDs == "" {
+		family, err := proc.Family(b.marker(c))
+		for _, id := range family {
+			pids = append(pids, id.PID)
+		}
+		return pids, err
+	}
 	out, err := b.runFor(ctx, script{"pids", b.config.Commands.PIDs}, c, "")
 	if err != nil {
 		return nil, err
 	}
-	var pids []int
 	for word := range strings.FieldsSeq(out) {
 		pid, err := strconv.Atoi(word)
 		if err != nil || pid <= 1 || pid == os.Getpid() {

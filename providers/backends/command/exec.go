@@ -10,11 +10,10 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
 )
 
 // startGrace is how long after create or resume has returned exec may still fail.
@@ -61,7 +60,7 @@ func (b *Backend) await(ctx context.Context, c helper.Ref, command providers.Com
 func (b *Backend) mustExec(ctx context.Context, c helper.Ref, command providers.Command) error {
 	result, err := b.exec(ctx, c, command)
 	if err == nil && result.ExitCode != 0 {
-		return fmt.Errorf("the exec command cannot run %s in %s (exit status %d): %s", command.Argv[0], c.Name(), result.ExitCode, quote(result.Stderr))
+		return fmt.Errorf("the exec command cannot run %s in %s (exit status %d): %s", command.Argv[0], c.Name(), result.ExitCode, quote(ctx, result.Stderr))
 	}
 	return err
 }
@@ -85,7 +84,7 @@ func runToExit(cmd *exec.Cmd, stdin []byte, stdout, stderr io.Writer) error {
 		defer r.Close()
 		defer w.Close()
 		*stream.from = w
-		drains = append(drains, collect(r, stream.to))
+		drains = append(drains, proc.Collect(r, stream.to))
 	}
 	if err := cmd.Start(); err != nil {
 		return err
@@ -101,27 +100,4 @@ func runToExit(cmd *exec.Cmd, stdin []byte, stdout, stderr io.Writer) error {
 		}
 	}
 	return err
-}
-
-// collect copies from a pipe until drain is called, which takes what the pipe holds then.
-func collect(pipe *os.File, to io.Writer) (drain func() error) {
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		_, _ = io.Copy(to, pipe) // Only the deadline or the pipe's closing ends it.
-	}()
-	return func() error {
-		if err := pipe.SetReadDeadline(time.Now()); err != nil {
-			return err
-		}
-		<-stopped
-		if err := pipe.SetReadDeadline(time.Time{}); err != nil {
-			return err
-		}
-		held, err := unix.IoctlGetInt(int(pipe.Fd()), unix.TIOCINQ)
-		if err == nil {
-			_, err = io.CopyN(to, pipe, int64(held))
-		}
-		return err
-	}
 }

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/reaper"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 )
 
 const (
@@ -44,17 +45,17 @@ func (e *scriptError) Error() string {
 func (e *scriptError) Unwrap() error { return e.cause }
 
 // quote shortens a complaint. Of a very long first line it keeps both ends, since the cause tends to come last.
-func quote(said []byte) string {
-	said = bytes.TrimSpace(said)
-	if first, _, _ := bytes.Cut(said, []byte("\n")); len(first) > maxQuoted {
+func quote(ctx context.Context, output []byte) string {
+	said := strings.TrimSpace(secrets.Redact(ctx, output))
+	if first, _, _ := strings.Cut(said, "\n"); len(first) > maxQuoted {
 		return fmt.Sprintf("%s ... %s", first[:maxQuoted/4], first[len(first)-maxQuoted/4:])
 	}
-	return string(said[:min(len(said), maxQuoted)])
+	return said[:min(len(said), maxQuoted)]
 }
 
 func saidNo(err error) bool {
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	return ok && exit.ExitCode() == exitNo
+	var exit interface{ ExitCode() int }
+	return errors.As(err, &exit) && exit.ExitCode() == exitNo
 }
 
 // variables makes WP_STATE and returns the environment of a script that acts on c.
@@ -97,7 +98,39 @@ func (b *Backend) runFor(ctx context.Context, s script, c helper.Ref, snapshot p
 	if err != nil {
 		return "", err
 	}
+	if s.name == "create" || s.name == "resume" {
+		env = append(env, b.marker(c))
+	}
 	return b.run(ctx, s, env, args...)
+}
+
+// marker is in the environment of what create and resume leave running. Under RetainMemory, all
+// generations are the same processes.
+func (b *Backend) marker(c helper.Ref) string {
+	if b.keepsMemory() {
+		return "WAKEPROOF_SCRIPTS_OF=" + c.Prefix()
+	}
+	return "WAKEPROOF_SCRIPTS_OF=" + c.Name()
+}
+
+// execute runs the scripts that start or capture a guest under a reaper, so that what they leave
+// stays in sight of a later helper. The others are short and frequent, and are spared its cost.
+func execute(ctx context.Context, s script, cmd *exec.Cmd, streams [3]*os.File) error {
+	if s.name != "create" && s.name != "resume" && s.name != "suspend" {
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = streams[0], streams[1], streams[2]
+		return cmd.Run()
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	holder := reaper.Reaper{Env: cmd.Environ()}
+	child, err := holder.Start(cmd, streams)
+	holder.Release()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = syscall.Kill(-child.PID, syscall.SIGKILL) })()
+	return child.Wait()
 }
 
 // run returns what a script printed. Its streams are unlinked files, not pipes: a daemon that
@@ -116,14 +149,12 @@ func (b *Backend) run(ctx context.Context, s script, env []string, args ...strin
 		}
 		streams[i] = f
 	}
-	cmd := b.shell(ctx, s, env, args)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = streams[0], streams[1], streams[2]
-	if err := cmd.Run(); err != nil {
-		said, readErr := io.ReadAll(io.MultiReader(io.NewSectionReader(streams[2], 0, maxPrinted), io.NewSectionReader(streams[1], 0, maxQuoted)))
+	if err := execute(ctx, s, b.shell(ctx, s, env, args), streams); err != nil {
+		said, readErr := io.ReadAll(io.MultiReader(io.NewSectionReader(streams[2], 0, maxPrinted), io.NewSectionReader(streams[1], 0, 2*maxQuoted)))
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return "", &scriptError{name: s.name, cause: errors.Join(err, readErr), said: quote(said)}
+		return "", &scriptError{name: s.name, cause: errors.Join(err, readErr), said: quote(ctx, said)}
 	}
 	out, err := io.ReadAll(io.NewSectionReader(streams[1], 0, maxPrinted+1))
 	if len(out) > maxPrinted {

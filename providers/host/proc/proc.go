@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -92,68 +90,4 @@ func (id ID) withHandle(do func(pidfd int) error) error {
 		return nil
 	}
 	return err
-}
-
-// Marked lists the other processes whose environment holds entry, which is NAME=value.
-func Marked(entry string) ([]ID, error) {
-	all, err := procfs.AllProcs()
-	if err != nil {
-		return nil, err
-	}
-	var found []ID
-	for _, p := range all {
-		if p.PID == os.Getpid() || !slices.Contains(environment(p), entry) {
-			continue
-		}
-		if id, ok := Identify(p.PID); ok {
-			found = append(found, id)
-		}
-	}
-	return found, nil
-}
-
-// execLimit keeps a stranger whose exec hangs, as on a dead file server, from holding up a search.
-const execLimit = 5 * time.Second
-
-// environment is empty for a process that has gone, or is another user's. It also reads as empty in
-// the middle of exec, so that is believed only of a program that was loaded both before and after.
-// Linux sets a program's start of code after its environment.
-func environment(p procfs.Proc) []string {
-	var before procfs.ProcStat
-	for start := time.Now(); time.Since(start) < execLimit; {
-		if env, err := p.Environ(); err != nil || len(env) > 0 {
-			return env
-		}
-		after, err := p.Stat()
-		switch {
-		case err != nil || after.VSize == 0: // a kernel thread, or one that is exiting
-			return nil
-		case after.StartCode == 0:
-			time.Sleep(100 * time.Microsecond)
-		case after.StartCode == before.StartCode && after.StartStack == before.StartStack:
-			return nil
-		}
-		before = after
-	}
-	return nil
-}
-
-// KillMarked ends the marked processes, and those that they fork meanwhile, and confirms their exit.
-func KillMarked(ctx context.Context, entry string) error {
-	// One look misses a process that forks and exits between the listing and its turn.
-	for empty := 0; empty < 2; {
-		found, err := Marked(entry)
-		if err != nil {
-			return err
-		}
-		if empty++; len(found) > 0 {
-			empty = 0
-		}
-		for _, id := range found {
-			if err := id.Kill(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
