@@ -23,7 +23,6 @@ completion fish fish/vendor_completions.d wakeproof.fish
 
 mkdir -p "$prefix/share/wakeproof/ci"
 cp -R ci/setup.sh ci/github ci/systemd "$prefix/share/wakeproof/ci"
-for item in README.md CHANGELOG.md docs; do
-	if [ -e "$item" ]; then cp -R "$item" "$prefix/share/wakeproof"; fi
-done
+# The manual links to the bundled target files, where they are in the checkout.
+cp -R --parents README.md CHANGELOG.md docs providers/backends/targets "$prefix/share/wakeproof"
 echo "Installed in $prefix"

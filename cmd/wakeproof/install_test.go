@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
+	"github.com/wakeproof/wakeproof/providers/prepare/image/tree"
 	"github.com/wakeproof/wakeproof/providers/host/remove"
 )
 
@@ -51,6 +53,71 @@ func TestTheTarballQualifiesQEMUForAnOrdinaryUser(t *testing.T) {
 	}
 }
 
+func TestTheInstalledManualHasNoDeadLink(t *testing.T) {
+	t.Parallel()
+	testkit.Binary(t, "wakeproof")
+	prefix := t.TempDir()
+	install := exec.Command("ci/install.sh", prefix)
+	install.Dir = testkit.Root(t)
+	if out, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	manual := os.DirFS(filepath.Join(prefix, "share", "wakeproof"))
+	followed := 0
+	err := fs.WalkDir(manual, ".", func(page string, _ fs.DirEntry, err error) error {
+		if err != nil || path.Ext(page) != ".md" {
+			return err
+		}
+		for _, link := range relativeLink.FindAllStringSubmatch(prose(manual, page), -1) {
+			followed++
+			file, anchor := page, link[2]
+			if link[1] != "" {
+				file = path.Join(path.Dir(page), link[1])
+			}
+			if _, err := fs.Stat(manual, file); err != nil || anchor != "" && !slices.Contains(anchors(prose(manual, file)), anchor) {
+				t.Errorf("%s has the dead link %s", page, link[0])
+			}
+		}
+		return nil
+	})
+	if err != nil || followed == 0 {
+		t.Errorf("followed %d links: %v", followed, err)
+	}
+}
+
+var (
+	relativeLink = regexp.MustCompile(`\]\(([^:#)\s]*)(?:#([^)\s]*))?\)`)
+	codeBlock    = regexp.MustCompile("(?ms)^ *```.*?^ *```")
+	heading      = regexp.MustCompile(`(?m)^#+ (.*)`)
+	punctuation  = regexp.MustCompile(`[^\pL\pN_ -]`)
+)
+
+func prose(manual fs.FS, page string) string {
+	text, _ := fs.ReadFile(manual, page) // A missing page has no anchors.
+	return codeBlock.ReplaceAllString(string(text), "")
+}
+
+// anchors names a page's headings as GitHub does.
+func anchors(text string) (names []string) {
+	for _, title := range heading.FindAllStringSubmatch(text, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+	}
+	return names
+}
+
+func TestGoInstallWithCgoGivesAGuestThatNeedsNoLibrary(t *testing.T) {
+	t.Parallel()
+	bin := t.TempDir()
+	install := exec.Command("go", "install", "./cmd/wakeproof-guest")
+	install.Dir, install.Env = testkit.Root(t), append(os.Environ(), "CGO_ENABLED=1", "GOBIN="+bin)
+	if out, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	if linkage, err := tree.Link(t.Context(), filepath.Join(bin, "wakeproof-guest")); err != nil || linkage.Loader != "" {
+		t.Errorf("it needs %+v: %v", linkage, err)
+	}
+}
+
 func TestSetupListsWhatToInstallOnAnUnknownDistribution(t *testing.T) {
 	t.Parallel()
 	bin := t.TempDir()
@@ -77,14 +144,14 @@ func TestPipelinesUseRealCommandsAndFlags(t *testing.T) {
 		}
 		for _, match := range found {
 			words := strings.Fields(string(match[1]))
-			path := words[:1]
+			command := words[:1]
 			if words[0] == "report" {
-				path = words[:2]
+				command = words[:2]
 			}
-			help := testkit.Run(t, 0, append(slices.Clip(path), "--help")...).Stdout
+			help := testkit.Run(t, 0, append(slices.Clip(command), "--help")...).Stdout
 			for _, word := range words {
 				if strings.HasPrefix(word, "--") && !strings.Contains(help, word+" ") {
-					t.Errorf("%s: wakeproof %s has no %s", name, path, word)
+					t.Errorf("%s: wakeproof %s has no %s", name, command, word)
 				}
 			}
 		}
