@@ -4,6 +4,8 @@ DIST ?= dist
 SDK_VERSION ?=
 # What `make qualify` passes on, such as ARGS='--target my.yaml --profile release'.
 ARGS ?= --target qemu
+# The rows that `make compat` runs, such as ONLY=sid/. Without it, all run and the table is written.
+ONLY ?=
 
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wakeproof/tools
 SDK := cmd/wakeproof-helper-msb-sdk
@@ -17,7 +19,7 @@ BUILD = -trimpath -buildvcs=$(shell git status >/dev/null 2>&1 && echo auto || e
 
 export CGO_ENABLED := 0
 
-.PHONY: build sdk qualify test lint install dist clean
+.PHONY: build sdk qualify test compat lint install dist clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -52,6 +54,12 @@ test:
 	CGO_ENABLED=1 go test -race -count=1 ./providers/lifecycle
 	CGO_ENABLED=1 go test -race -count=1 ./scenarios/race -run 'Exploration|Kept' -schedules 100
 	CGO_ENABLED=1 go test -C $(SDK) -count=1 -timeout 10m ./...
+	go run ./ci/compat -only '^trixie/(qemu|upgrade-.*)$$'
+
+compat:
+	@ci/setup.sh compat
+	@$(MAKE) --no-print-directory build
+	go run ./ci/compat -only '$(value ONLY)'
 
 # golangci-lint compiles every package and test, and its set includes go vet.
 lint:
