@@ -1,112 +1,85 @@
+// Package scenarios is the catalogue of what wakeproof checks, and the way in for each command that
+// runs it. Each family of scenarios is a package below, and package runner runs them all.
 package scenarios
 
 import (
+	"context"
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/bench"
+	"github.com/wakeproof/wakeproof/scenarios/compare"
+	"github.com/wakeproof/wakeproof/scenarios/contract"
+	"github.com/wakeproof/wakeproof/scenarios/guest"
+	"github.com/wakeproof/wakeproof/scenarios/lifecycle"
+	"github.com/wakeproof/wakeproof/scenarios/race"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/snapshot"
 )
 
-// All lists the scenarios in the order in which they run.
-func All() []*Scenario {
-	return []*Scenario{
-		targetScenario,
-
-		ramChallenge,
-
-		snapshotCycles,
-
-		damagedSnapshot,
-
-		restartAcrossSuspension,
-
-		providerContract,
-
-		idleSuspension, explicitSuspension, unusableCheckpoint, providerSwitch, v8Counter, crashMatrix,
-
-		guestState,
-
-		captureFaults,
-
-		scale,
-
-		hostPowerLoss,
-
-		races,
-
-		budgetsScenario,
-		crossVersion,
-		latencyScenario,
-	}
+// catalog lists the scenarios in the order in which they run.
+func catalog(c *compare.Comparison) runner.Catalog {
+	return append(runner.Catalog{
+		runner.TargetScenario,
+		snapshot.RAMChallenge,
+		snapshot.Cycles,
+		snapshot.Damaged,
+		lifecycle.Restart,
+		contract.Scenario,
+		lifecycle.Idle,
+		lifecycle.Explicit,
+		lifecycle.UnusableCheckpoint,
+		lifecycle.ProviderSwitch,
+		lifecycle.V8Counter,
+		lifecycle.CrashMatrix,
+		guest.State,
+		snapshot.CaptureFaults,
+		snapshot.Scale,
+		snapshot.PowerLoss,
+		race.Scenario,
+		bench.Budgets,
+	}, c.Scenarios()...)
 }
 
-// Find returns the scenario of that name.
-func Find(name string) (*Scenario, error) {
-	var names []string
-	for _, sc := range All() {
-		if sc.Name == name {
-			return sc, nil
-		}
-		names = append(names, sc.Name)
+// All lists the bundled scenarios.
+func All() runner.Catalog { return catalog(new(compare.Comparison)) }
+
+// Qualify runs what the options select, of the bundled scenarios and any others, and writes the
+// report. The error is as for runner.Run.
+func Qualify(ctx context.Context, opts runner.Options, others ...*runner.Scenario) (*reports.Report, error) {
+	chosen, err := append(All(), others...).Select(opts)
+	if err != nil {
+		return nil, err
 	}
-	return nil, fmt.Errorf("unknown scenario %q; there are: %s", name, strings.Join(names, ", "))
+	return runner.Run(ctx, opts, chosen...)
 }
 
-// findCheck resolves a check's full name.
-func findCheck(name string) (*Scenario, *Check, error) {
-	scenario, rest, _ := strings.Cut(name, "/")
-	if sc, err := Find(scenario); err == nil {
-		if check := sc.find(rest); check != nil {
-			return sc, check, nil
-		}
+// Bench samples latencies, and judges the target's budgets.
+func Bench(ctx context.Context, opts runner.Options, b bench.Benchmark) (*reports.Report, error) {
+	samples, err := b.Scenario()
+	if err != nil {
+		return nil, err
 	}
-	return nil, nil, fmt.Errorf("unknown check %q; `wakeproof list` shows them all", name)
+	opts.Scenarios = []string{samples.Name}
+	chosen, err := slices.Insert(All(), 1, samples).Select(opts)
+	if err != nil {
+		return nil, err
+	}
+	opts.Scenarios, opts.Profile, opts.Settings = nil, runner.Profile{}, map[string]string{"samples": fmt.Sprint(b.Samples)}
+	return runner.Run(ctx, opts, chosen...)
 }
 
-// Select lists the scenarios that the options ask for, within their shard.
-func (o Options) Select() ([]*Scenario, error) {
-	names := slices.Clone(o.Scenarios)
-	if o.Check != "" {
-		sc, _, err := findCheck(o.Check)
-		if err != nil {
-			return nil, err
-		}
-		if len(names) > 0 && !slices.Equal(names, []string{sc.Name}) {
-			return nil, fmt.Errorf("--check %s runs that check alone, so leave out --scenario", o.Check)
-		}
-		names = []string{sc.Name}
-	}
-	for _, name := range names {
-		if sc, err := Find(name); err != nil {
-			return nil, err
-		} else if sc.Compares && o.comparison == nil {
-			return nil, fmt.Errorf("the scenario %s needs two targets: run it with `wakeproof compare`", name)
-		}
-	}
-	var chosen []*Scenario
-	position := 0
-	for _, sc := range All() {
-		wanted := slices.Contains(names, sc.Name) || len(names) == 0 && o.includes(sc)
-		// The target's own checks cost nothing and go with the first shard.
-		if sc == targetScenario && o.Shard.Index <= 1 {
-			chosen = append(chosen, sc)
-		} else if sc != targetScenario && wanted {
-			if o.Shard.Count == 0 || position%o.Shard.Count == o.Shard.Index-1 {
-				chosen = append(chosen, sc)
-			}
-			position++
-		}
-	}
-	return chosen, nil
+// Compare decides whether the options' target may replace the baseline.
+func Compare(ctx context.Context, opts runner.Options, c *compare.Comparison) (*reports.Report, error) {
+	return c.Run(ctx, opts, catalog(c))
 }
 
-// includes reports whether a scenario runs when none is named.
-func (o Options) includes(sc *Scenario) bool {
-	switch {
-	case sc.Compares:
-		return o.comparison != nil
-	case sc == budgetsScenario:
-		return len(o.Target.Budgets) > 0
-	default:
-		return sc.From != "" && o.Profile.AtLeast(sc.From)
+// Race runs one exploration or replay.
+func Race(ctx context.Context, opts runner.Options, job race.Job) (*reports.Report, error) {
+	if opts.Profile = (runner.Profile{}); !job.Real {
+		opts.Target.Name = "simulated"
+		return runner.Run(ctx, opts, job.Scenario())
 	}
+	return runner.Run(ctx, opts, runner.TargetScenario, job.Scenario())
 }

@@ -7,12 +7,14 @@ import (
 	"os/exec"
 	"strings"
 
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
 	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
-	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/providers/host/kvm"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 )
@@ -53,7 +55,7 @@ func Diagnose(ctx context.Context, workDir string, targets []target.Target) (fin
 	database, noDatabase := postgres.BinDir()
 	node, noNode := exec.LookPath("node")
 	findings = []Finding{
-		finding("work directory", fmt.Sprintf("%s, %d GiB free", host.FileSystem, host.FreeDisk>>30), checkWorkDir(run.Dir, host)),
+		finding("work directory", fmt.Sprintf("%s, %d GiB free", host.FileSystem, host.FreeDisk>>30), runner.CheckWorkDir(run.Dir, host)),
 		finding("KVM", "it ran a guest", fix(kvm.Check(), "For KVM on an emulated CPU, run commands under `wakeproof lab --`")),
 		finding("lab", qemu, fix(noQEMU, "Install qemu-system-x86")),
 		finding("PostgreSQL", database, fix(noDatabase, "The control plane's scenarios need it: install postgresql")),
@@ -67,7 +69,7 @@ func Diagnose(ctx context.Context, workDir string, targets []target.Target) (fin
 }
 
 func diagnoseTarget(ctx context.Context, run *workdir.Run, host audit.Host, t target.Target) (string, error) {
-	if err := roomFor(host, t.Memory, 2); err != nil {
+	if err := runner.RoomFor(host, t.Memory, 2); err != nil {
 		return "", err
 	}
 	resolved, err := prepare.Resolve(ctx, t)

@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+
 	"github.com/wakeproof/wakeproof/reports"
 )
 
 // Overview is the table of scenarios.
-func Overview(list []*Scenario) reports.Table {
+func Overview(list []*runner.Scenario) reports.Table {
 	table := reports.Table{Title: "Scenarios", Header: []string{"Scenario", "From profile", "Proves"}}
 	for _, sc := range list {
 		table.Rows = append(table.Rows, []string{sc.Name, cmp.Or(string(sc.From), "none"), sc.Summary})
@@ -20,9 +22,9 @@ func Overview(list []*Scenario) reports.Table {
 }
 
 // anyScenario stands for all of them in a listing.
-var anyScenario = &Scenario{Name: "SCENARIO", Summary: "Any scenario can end with these", From: Quick, Checks: CommonChecks()}
+var anyScenario = &runner.Scenario{Name: "SCENARIO", Summary: "Any scenario can end with these", From: runner.Quick, Checks: runner.CommonChecks()}
 
-func (sc *Scenario) listedName(c *Check) string {
+func listedName(sc *runner.Scenario, c *runner.Check) string {
 	if c.Family {
 		return sc.Name + "/" + c.Name + "/*"
 	}
@@ -30,8 +32,8 @@ func (sc *Scenario) listedName(c *Check) string {
 }
 
 // firstProfile names the smallest profile that includes the check.
-func (sc *Scenario) firstProfile(c *Check) string {
-	for _, p := range profiles {
+func firstProfile(sc *runner.Scenario, c *runner.Check) string {
+	for _, p := range runner.Profiles {
 		if sc.From != "" && p.AtLeast(sc.From) && (c.Only == nil || c.Only(p)) {
 			return string(p.Name)
 		}
@@ -40,11 +42,11 @@ func (sc *Scenario) firstProfile(c *Check) string {
 }
 
 // WriteChecks describes each check for a terminal.
-func WriteChecks(w io.Writer, list []*Scenario) error {
+func WriteChecks(w io.Writer, list []*runner.Scenario) error {
 	var text strings.Builder
 	for _, sc := range append(slices.Clip(list), anyScenario) {
 		for _, c := range sc.Checks {
-			fmt.Fprintf(&text, "%s (profile: %s; judges: %s)\n    proves   %s\n    failure  %s\n", sc.listedName(c), sc.firstProfile(c), c.Judges, c.Proves, c.Hint)
+			fmt.Fprintf(&text, "%s (profile: %s; judges: %s)\n    proves   %s\n    failure  %s\n", listedName(sc, c), firstProfile(sc, c), c.Subject(), c.Proves, c.Hint)
 			for _, source := range c.Sources {
 				fmt.Fprintf(&text, "    report   %s\n", source)
 			}
@@ -55,7 +57,7 @@ func WriteChecks(w io.Writer, list []*Scenario) error {
 }
 
 // WriteManual writes docs/checks.md.
-func WriteManual(w io.Writer, list []*Scenario) {
+func WriteManual(w io.Writer, list []*runner.Scenario) {
 	fmt.Fprint(w, "# Checks\n\nThis page is the output of `wakeproof list --markdown`. A name that ends in `/*` is a family of checks.\n",
 		"`wakeproof qualify --target T --check NAME` runs one check, or one family, alone.\n",
 		"The links are public reports of the kind of defect that a check is there to catch.\n")
@@ -70,7 +72,7 @@ func WriteManual(w io.Writer, list []*Scenario) {
 				links = append(links, fmt.Sprintf("[%s#%s](%s)", parts[max(len(parts)-3, 0)], parts[len(parts)-1], source))
 			}
 			fmt.Fprintf(w, "| `%s` | %s | %s | %s | %s | %s |\n",
-				strings.TrimPrefix(sc.listedName(c), sc.Name+"/"), sc.firstProfile(c), c.Judges, cell(c.Proves), cell(c.Hint), strings.Join(links, ", "))
+				strings.TrimPrefix(listedName(sc, c), sc.Name+"/"), firstProfile(sc, c), c.Subject(), cell(c.Proves), cell(c.Hint), strings.Join(links, ", "))
 		}
 	}
 }

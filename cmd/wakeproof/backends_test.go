@@ -84,7 +84,7 @@ func TestASlowDescriptorLeakShowsBesideServedFiles(t *testing.T) {
 
 func TestEachContractCheckRunsAlone(t *testing.T) {
 	t.Parallel()
-	contract, err := scenarios.Find("provider-contract")
+	contract, err := scenarios.All().Find("provider-contract")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/wakeproof/wakeproof/scenarios/bench"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/reports"
@@ -44,13 +47,13 @@ func init() {
 	maxSamplesFlag(cmd, &f.maxSamples)
 	flags := cmd.Flags()
 	flags.IntVar(&f.samples, "samples", 60, "samples of each latency; p95 needs 59, and p99 needs 299")
-	flags.StringSliceVar(&f.metrics, "metric", nil, "measure only these of "+strings.Join(scenarios.Latencies(), ", "))
+	flags.StringSliceVar(&f.metrics, "metric", nil, "measure only these of "+strings.Join(bench.Latencies(), ", "))
 	flags.StringSliceVar(&f.memory, "memory", nil, "guest `sizes` (default: the target's memory)")
 	flags.StringSliceVar(&f.live, "live", nil, "`sizes` of live memory (default: the target's challenge)")
 	flags.Float64SliceVar(&f.rewrite, "rewrite", nil, "`percent` of live pages rewritten in each cycle (default 10)")
 	flags.IntSliceVar(&f.concurrency, "concurrency", nil, "sandboxes that do each operation at once (default 1)")
 	flags.StringSliceVar(&f.cache, "cache", nil, "cold or warm: whether the snapshot is in the page cache (default cold)")
-	_ = cmd.RegisterFlagCompletionFunc("metric", cobra.FixedCompletions(scenarios.Latencies(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("metric", cobra.FixedCompletions(bench.Latencies(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("cache", cobra.FixedCompletions([]string{"cold", "warm"}, cobra.ShellCompDirectiveNoFileComp))
 	root.AddCommand(cmd)
 }
@@ -70,12 +73,12 @@ func (f *benchFlags) run(cmd *cobra.Command, _ []string) error {
 	if err := errors.Join(checkSamples("--samples", f.samples), checkSamples("--max-samples", f.maxSamples)); err != nil {
 		return err
 	}
-	opts, err := f.options(cmd, f.target, string(scenarios.Quick))
+	opts, err := f.options(cmd, f.target, string(runner.Quick))
 	if err != nil {
 		return err
 	}
 	opts.MaxSamples = f.maxSamples
-	b := scenarios.Benchmark{Samples: f.samples}
+	b := bench.Benchmark{Samples: f.samples}
 	for _, metric := range f.metrics {
 		b.Latencies = append(b.Latencies, strings.ToLower(strings.TrimSpace(metric)))
 	}
@@ -88,7 +91,7 @@ func (f *benchFlags) run(cmd *cobra.Command, _ []string) error {
 }
 
 // points makes every combination. Sizes go through the target, which knows what fits a guest.
-func (f *benchFlags) points(cmd *cobra.Command) ([]scenarios.Point, error) {
+func (f *benchFlags) points(cmd *cobra.Command) ([]bench.Point, error) {
 	count := 1
 	for _, n := range []int{len(f.memory), len(f.live), len(f.rewrite), len(f.concurrency), len(f.cache)} {
 		if count *= max(n, 1); count > maxPoints {
@@ -97,17 +100,17 @@ func (f *benchFlags) points(cmd *cobra.Command) ([]scenarios.Point, error) {
 	}
 	sizes := sweep([][]string{nil}, f.memory, func(sets []string, size string) []string { return []string{"memory=" + size} })
 	sizes = sweep(sizes, f.live, func(sets []string, size string) []string { return append([]string{"challenge=" + size}, sets...) })
-	var points []scenarios.Point
+	var points []bench.Point
 	for _, sets := range sizes {
-		opts, err := f.options(cmd, f.target, string(scenarios.Quick), sets...)
+		opts, err := f.options(cmd, f.target, string(runner.Quick), sets...)
 		if err != nil {
 			return nil, fmt.Errorf("--memory and --live: %w", err)
 		}
-		points = append(points, scenarios.StandardPoint(opts.Target))
+		points = append(points, bench.StandardPoint(opts.Target))
 	}
-	points = sweep(points, f.rewrite, func(p scenarios.Point, v float64) scenarios.Point { p.RewritePercent = v; return p })
-	points = sweep(points, f.concurrency, func(p scenarios.Point, v int) scenarios.Point { p.Concurrency = v; return p })
-	points = sweep(points, f.cache, func(p scenarios.Point, v string) scenarios.Point {
+	points = sweep(points, f.rewrite, func(p bench.Point, v float64) bench.Point { p.RewritePercent = v; return p })
+	points = sweep(points, f.concurrency, func(p bench.Point, v int) bench.Point { p.Concurrency = v; return p })
+	points = sweep(points, f.cache, func(p bench.Point, v string) bench.Point {
 		p.Cache = reports.Cache(strings.ToLower(strings.TrimSpace(v)))
 		return p
 	})

@@ -3,6 +3,10 @@ package main
 import (
 	"fmt"
 
+	"github.com/wakeproof/wakeproof/scenarios/bench"
+	"github.com/wakeproof/wakeproof/scenarios/compare"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/reports/gates"
@@ -36,7 +40,7 @@ func init() {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.baselineSets, "set-baseline", nil, "override a setting of the baseline alone, as `key=value`")
 	flags.StringArrayVar(&f.candidateSets, "set-candidate", nil, "override a setting of the candidate alone, as `key=value`")
-	flags.StringVar(&f.profile, "profile", string(scenarios.Quick), "how to qualify each side: quick, release or nightly")
+	flags.StringVar(&f.profile, "profile", string(runner.Quick), "how to qualify each side: quick, release or nightly")
 	flags.StringSliceVar(&f.scenarios, "scenario", nil, "run only this scenario, such as cross-version or latency; may be repeated")
 	flags.IntVar(&f.samples, "samples", 0, "take exactly this many pairs of samples (default: as many as a verdict needs)")
 	flags.Float64Var(&f.threshold, "threshold", 100*gates.DefaultThreshold, "`percent` by which a median may rise")
@@ -65,5 +69,5 @@ func (f *compareFlags) run(cmd *cobra.Command, _ []string) error {
 	opts.Scenarios, opts.MaxSamples = f.scenarios, f.maxSamples
 	ctx, cancel := f.context(cmd)
 	defer cancel()
-	return f.conclude(scenarios.Compare(ctx, opts, scenarios.Comparison{Baseline: baseline.Target, Samples: f.samples, Threshold: f.threshold / 100}))
+	return f.conclude(scenarios.Compare(ctx, opts, &compare.Comparison{Baseline: baseline.Target, Pairs: bench.Pairs{Samples: f.samples, Threshold: f.threshold / 100}}))
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/providers/target"
@@ -19,11 +21,11 @@ func init() {
 		RunE: func(_ *cobra.Command, names []string) error {
 			chosen := scenarios.All()
 			if len(names) > 0 {
-				chosen = make([]*scenarios.Scenario, len(names))
+				chosen = make([]*runner.Scenario, len(names))
 			}
 			for i, name := range names {
 				var err error
-				if chosen[i], err = scenarios.Find(name); err != nil {
+				if chosen[i], err = scenarios.All().Find(name); err != nil {
 					return err
 				}
 			}

@@ -11,13 +11,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
-	"github.com/wakeproof/wakeproof/scenarios"
 )
 
 // maxSeed keeps a seed exact in every reader of JSON.
@@ -74,11 +75,11 @@ func (f *runFlags) settle(cmd *cobra.Command) error {
 
 // options loads the target, with more overrides after those of --set, and settles seed and folder
 // so that later calls agree.
-func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more ...string) (scenarios.Options, error) {
+func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more ...string) (runner.Options, error) {
 	if err := f.settle(cmd); err != nil {
-		return scenarios.Options{}, err
+		return runner.Options{}, err
 	}
-	opts := scenarios.Options{
+	opts := runner.Options{
 		Command: cmd.Name(), Seed: f.seed, Out: f.out, WorkDir: f.workDir, RequireKVM: f.requireKVM, Progress: os.Stderr,
 		Database: cmp.Or(f.database, postgres.SourceFromEnv()),
 	}
@@ -86,7 +87,7 @@ func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more 
 		return opts, err
 	}
 	var err error
-	if opts.Profile, err = scenarios.FindProfile(profile); err != nil {
+	if opts.Profile, err = runner.FindProfile(profile); err != nil || targetName == "" && cmd.Name() == "race" {
 		return opts, err
 	}
 	opts.Target, err = target.Load(targetName, slices.Concat(f.sets, more))
@@ -116,10 +117,14 @@ func (f *runFlags) conclude(report *reports.Report, err error) error {
 	return nil
 }
 
-// blame makes an error that is the host's inconclusive. Any other stays bad usage.
+// blame makes an error that is the host's or our own inconclusive. Any other stays bad usage.
 func blame(err error) error {
-	if refusal, ok := errors.AsType[*providers.Error](err); ok && refusal.Code == providers.ErrHost {
-		return exitError{code: exitInconclusive, cause: errors.New(reports.Safe(refusal.Message))}
+	if owner := providers.OwnerOf(err); owner == "" || owner.IsTarget() {
+		return err
 	}
-	return err
+	message := err.Error()
+	if refusal, ok := errors.AsType[*providers.Error](err); ok {
+		message = refusal.Message
+	}
+	return exitError{code: exitInconclusive, cause: errors.New(reports.Safe(message))}
 }

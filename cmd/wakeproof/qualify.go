@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/reports"
@@ -33,7 +35,7 @@ func init() {
 	targetFlag(cmd, "target", &f.target)
 	maxSamplesFlag(cmd, &f.maxSamples)
 	flags := cmd.Flags()
-	flags.StringVar(&f.profile, "profile", string(scenarios.Quick), "quick, release or nightly")
+	flags.StringVar(&f.profile, "profile", string(runner.Quick), "quick, release or nightly")
 	flags.StringSliceVar(&f.scenarios, "scenario", nil, "run this scenario in place of the profile's; may be repeated")
 	flags.StringVar(&f.check, "check", "", "run this check alone, with those that it builds on")
 	flags.IntVar(&f.repeat, "repeat", 1, "run everything this many times; a check fails if it ever does")

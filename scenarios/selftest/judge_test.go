@@ -7,6 +7,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/faults/plants"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 func TestJudge(t *testing.T) {
@@ -41,7 +42,7 @@ func TestJudge(t *testing.T) {
 func TestEveryPlantHasItsOwnNameARealCheckAndADiagnosis(t *testing.T) {
 	seen := map[string]bool{}
 	for _, plant := range plants.All() {
-		if _, err := (scenarios.Options{Check: plant.Check}).Select(); err != nil {
+		if _, err := scenarios.All().Select(runner.Options{Check: plant.Check}); err != nil {
 			t.Errorf("%s: %v", plant.Name, err)
 		}
 		if diagnosis, err := regexp.Compile(plant.Diagnosis); err != nil || diagnosis.MatchString("") {

@@ -1,0 +1,175 @@
+package bench
+
+import (
+	"github.com/wakeproof/wakeproof/fixtures/install"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
+
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
+)
+
+// Point is one set of conditions under which latencies are sampled.
+type Point struct {
+	Memory, Live target.Size
+	// RewritePercent is the share of live pages that are rewritten before each suspension.
+	RewritePercent float64
+	Concurrency    int
+	Cache          reports.Cache
+}
+
+// StandardPoint is the target's own size, one sandbox at a time, with a cold cache.
+func StandardPoint(t target.Target) Point {
+	return Point{Memory: t.Memory, Live: t.Challenge, RewritePercent: 100 * sandbox.Writes.Fraction, Concurrency: 1, Cache: reports.Cold}
+}
+
+// stopwatch is a way to take samples of some latencies.
+type stopwatch struct {
+	name      string
+	latencies []string
+	// suspends says that it needs suspension, and that live memory and the cache bear on it.
+	suspends bool
+	// start prepares guests. Each call of round takes one sample for each concurrent sandbox.
+	start func(ctx context.Context, m *sampler) (round func(context.Context) error, err error)
+}
+
+var stopwatches = []*stopwatch{cycleWatch, createWatch, wakeWatch, firstTurnWatch}
+
+// Latencies lists what can be measured.
+func Latencies() []string {
+	var names []string
+	for _, w := range stopwatches {
+		names = append(names, w.latencies...)
+	}
+	return names
+}
+
+func stopwatchOf(latency string) (*stopwatch, error) {
+	i := slices.IndexFunc(stopwatches, func(w *stopwatch) bool { return slices.Contains(w.latencies, latency) })
+	if i < 0 {
+		return nil, fmt.Errorf("unknown latency %q; there are: %s", latency, strings.Join(Latencies(), ", "))
+	}
+	return stopwatches[i], nil
+}
+
+// sampler runs one stopwatch on one target at one point, and records into the session's report.
+// Its guests do nothing between rounds, so several samplers can take turns.
+type sampler struct {
+	*runner.Session
+	watch *stopwatch
+	point Point
+	// on is the target that is timed. side is set in a comparison.
+	on   *install.Installation
+	side reports.Side
+
+	round   func(context.Context) error
+	rounds  int
+	broken  bool
+	closers []func(context.Context) error
+}
+
+func newSampler(s *runner.Session, watch *stopwatch, point Point) *sampler {
+	return &sampler{Session: s, watch: watch, point: point, on: s.Install}
+}
+
+// series leaves out the conditions that do not bear on a latency, so that points share its samples.
+func (m *sampler) series(latency string) reports.Series {
+	series := reports.Series{Name: latency, Side: m.side}
+	if m.watch.suspends && latency != reports.Suspend {
+		series.Cache = m.point.Cache
+	}
+	// The two sides of a comparison may differ in size, and still make one chart.
+	if m.side == "" {
+		series.Sweep = reports.Sweep{MemoryMiB: m.point.Memory.MiB(), Concurrency: m.point.Concurrency}
+		if m.watch.suspends {
+			series.Sweep.LiveMiB, series.Sweep.RewritePercent = m.point.Live.MiB(), m.point.RewritePercent
+		}
+	}
+	return series
+}
+
+// taken returns the samples so far, whichever sampler took them.
+func (m *sampler) taken(latency string) reports.Latency {
+	i := slices.IndexFunc(m.Report.Latencies, func(l reports.Latency) bool { return l.Series == m.series(latency) })
+	if i < 0 {
+		return reports.Latency{}
+	}
+	return m.Report.Latencies[i]
+}
+
+func (m *sampler) count() int {
+	return len(m.taken(m.watch.latencies[len(m.watch.latencies)-1]).SamplesMS)
+}
+
+// extend samples until there are n.
+func (m *sampler) extend(ctx context.Context, n int) (err error) {
+	defer func() { m.broken = m.broken || err != nil }()
+	for m.count() < n {
+		if m.round == nil {
+			if err := m.RoomFor(m.point.Memory, m.point.Concurrency); err != nil {
+				return err
+			}
+			if m.round, err = m.watch.start(ctx, m); err != nil {
+				return err
+			}
+		}
+		m.rounds++
+		m.Progressf("%s, sample %d", strings.TrimSpace(string(m.side)+" "+m.watch.name), m.count()+1)
+		if err := m.round(ctx); err != nil {
+			return fmt.Errorf("%s, round %d: %w", m.watch.name, m.rounds, err)
+		}
+	}
+	return nil
+}
+
+// stop removes the sampler's guests, so that they weigh on no later samples.
+func (m *sampler) stop(ctx context.Context) error {
+	closers := m.closers
+	m.round, m.closers = nil, nil
+	var err error
+	for _, stop := range slices.Backward(closers) {
+		err = errors.Join(err, stop(ctx))
+	}
+	return err
+}
+
+// note records a timed operation, unless the run itself was ended under it, and passes its error on.
+func (m *sampler) note(ctx context.Context, latency string, t runner.Timing, err error) error {
+	if t.Cycle = m.rounds; ctx.Err() == nil {
+		m.Sample(m.series(latency), accounted(t), err)
+	}
+	return err
+}
+
+// accounted adds the time that no step claims, such as the start of the helper's process.
+func accounted(t runner.Timing) runner.Timing {
+	rest := reports.MillisOf(t.Took)
+	for _, step := range t.Steps {
+		rest -= step.MS
+	}
+	t.Steps = append(slices.Clip(t.Steps), reports.Step{Name: "other", MS: reports.Millis(int64(max(rest, 0)*1000)) / 1000})
+	return t
+}
+
+// together runs each step for all concurrent sandboxes at once, and the next only when all are
+// through: an operation is timed beside its like, and never beside the harness's own work.
+func (m *sampler) together(steps ...func(i int) error) error {
+	for _, step := range steps {
+		var group errgroup.Group
+		for i := range m.point.Concurrency {
+			group.Go(func() error { return step(i) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

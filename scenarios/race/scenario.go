@@ -1,0 +1,192 @@
+package race
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/wakeproof/wakeproof/providers/host/emulation"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+)
+
+var (
+	simulated = &runner.Check{
+		Name: "simulated", Owner: runner.Wakeproof, Long: true,
+		Proves: "The control plane, journal and agent keep every invariant under random interleavings and faults.",
+		Hint:   "A race in the bundled code. The saved schedule fails the same way every time.",
+	}
+	onTarget = &runner.Check{
+		Name: "on-target", Owner: runner.Helper, Long: true,
+		Proves: "The target keeps every invariant when its calls are reordered, its replies lost and its helper killed.",
+		Hint:   "The helper does not settle an interrupted attempt, or lets a closed one through. Replay the schedule with --target and --repeat.",
+	}
+)
+
+// Scenario explores both the simulation and the target, as a part of a qualification.
+var Scenario = &runner.Scenario{
+	Name: "race", From: runner.Nightly,
+	Summary: "Random schedules of actions and faults keep every invariant",
+	Checks:  []*runner.Check{simulated, onTarget},
+	Run: func(ctx context.Context, s *runner.Session) error {
+		inModel, onReal := Job{Schedules: 100}, Job{Schedules: 2, Real: true}
+		if s.Options.Profile.AtLeast(runner.Nightly) {
+			inModel, onReal = Job{Schedules: 10_000, Duration: 10 * time.Minute}, Job{Schedules: 100, Duration: 10 * time.Minute, Real: true}
+		}
+		return s.WithDatabase(ctx, func(server *postgres.Server) error {
+			for _, job := range []Job{inModel, onReal} {
+				_ = s.Check(ctx, job.check(), func(ctx context.Context, r *runner.Result) (err error) {
+					job.Say, job.seed = io.Discard, r.Seed
+					job.dir = filepath.Join(s.Options.Out, "evidence", r.Name)
+					return job.explore(ctx, s, r, server)
+				})
+			}
+			return nil
+		})
+	},
+}
+
+// Job is one exploration, or the replay of one schedule.
+type Job struct {
+	// Real runs it on the run's target, and not on the simulated backend.
+	Real bool
+	// An exploration ends at either bound that is set.
+	Duration  time.Duration
+	Schedules int
+	Plant     string
+	// Replay is the file that Schedule came from. It is run Repeat times, in place of an exploration.
+	Replay   string
+	Schedule Schedule
+	Repeat   int
+	// Say receives the timeline of a failure, or what was reached.
+	Say io.Writer
+
+	seed uint64
+	// dir is where a failure is saved.
+	dir string
+}
+
+func (j Job) check() *runner.Check {
+	if j.Real {
+		return onTarget
+	}
+	return simulated
+}
+
+// Scenario makes a run of the job alone, as `wakeproof race` does.
+func (j Job) Scenario() *runner.Scenario {
+	check, body := *j.check(), (*Job).explore
+	check.Owner = runner.Helper // Without a target, the bundled code is the very thing under test.
+	if j.Replay != "" {
+		check.Name, check.Proves, body = "replay", "The schedule keeps every invariant.", (*Job).replay
+	}
+	return &runner.Scenario{
+		Name: Scenario.Name, Checks: []*runner.Check{&check},
+		Run: func(ctx context.Context, s *runner.Session) error {
+			j.seed, j.dir = s.Options.Seed, s.Options.Out
+			if !j.Real {
+				s.Notef("The backend was simulated: this run qualifies no target.")
+			}
+			return s.WithDatabase(ctx, func(server *postgres.Server) error {
+				return s.Check(ctx, &check, func(ctx context.Context, r *runner.Result) error { return body(&j, ctx, s, r, server) })
+			})
+		},
+		Reproduce: func(opts runner.Options, _ string) []string {
+			if j.Replay != "" {
+				return j.command(opts, "--replay", j.Replay, "--plant", j.Schedule.Plant, "--repeat", fmt.Sprint(j.Repeat))
+			}
+			return j.command(opts, "--seed", fmt.Sprint(opts.Seed), "--plant", j.Plant)
+		},
+	}
+}
+
+func (j Job) command(opts runner.Options, flags ...string) []string {
+	words := slices.Concat(emulation.Command(), []string{"race"}, flags)
+	if j.Real {
+		words = append(words, runner.TargetWords(opts.Target, "--target", "--set")...)
+	}
+	return words
+}
+
+func (j Job) target(s *runner.Session) *Target {
+	if !j.Real {
+		return nil
+	}
+	return &Target{Install: s.Install, Seed: j.seed}
+}
+
+func (j *Job) explore(ctx context.Context, s *runner.Session, r *runner.Result, server *postgres.Server) error {
+	summary, err := Explore(ctx, server, Options{
+		Seed: j.seed, Duration: j.Duration, Schedules: j.Schedules, Plant: j.Plant, Target: j.target(s),
+		Progress: func(schedules int) { s.Progressf("schedule %d", schedules) },
+		Found:    func(r Result) { s.Say(fmt.Sprintf("Found a failure; shrinking its %d moves", len(r.Schedule.Moves))) },
+	})
+	r.Detailf("%d schedules, %d moves in %.1f s (%.0f a second), seed %d", summary.Schedules, summary.Steps,
+		summary.Elapsed.Seconds(), float64(summary.Steps)/max(summary.Elapsed.Seconds(), 1e-3), j.seed)
+	fmt.Fprintln(j.Say, r.Detail)
+	if failure := summary.Failure; failure != nil {
+		fmt.Fprintf(j.Say, "\n%s\nUser actions and faults: %d.\n", s.Redact(failure.Explain()), failure.Schedule.Length())
+		if path, err := failure.Save(j.dir); err != nil {
+			s.Notef("The schedule of %s could not be saved: %v", r.Name, err)
+		} else if j.Real {
+			r.Reproduce = shellescape.QuoteCommand(j.command(s.Options, "--replay", path, "--repeat", "10"))
+		} else {
+			r.Reproduce = shellescape.QuoteCommand(j.command(s.Options, "--replay", path))
+		}
+		return runner.Expect("every invariant to hold", failure.Violation)
+	}
+	if err != nil {
+		return runner.Wakeproof.Own(err)
+	}
+	fmt.Fprint(j.Say, "\n", summary.Coverage)
+	if j.Plant != "" {
+		return runner.Undecidedf(runner.Wakeproof, "the planted race %s was not found; explore for longer", j.Plant)
+	}
+	return nil
+}
+
+func (j *Job) replay(ctx context.Context, s *runner.Session, r *runner.Result, server *postgres.Server) error {
+	model, err := NewModel(ctx, server, j.target(s))
+	if err != nil {
+		return runner.Host.Own(err)
+	}
+	defer model.Close(ctx)
+	var shown Result
+	runs, failed := 0, 0
+	for ; runs < j.Repeat; runs++ {
+		var result Result
+		if result, err = model.Replay(ctx, j.Schedule); err != nil {
+			break
+		}
+		if failed == 0 {
+			shown = result
+		}
+		if result.Violation != nil {
+			failed++
+		}
+	}
+	r.Detailf("%d of %d runs failed", failed, runs)
+	fmt.Fprintf(j.Say, "%s\n%s.\n", s.Redact(shown.Explain()), r.Detail)
+	if len(shown.Missed) > 0 && failed == 0 {
+		fmt.Fprintln(j.Say, "Moves that did not apply, or did not come to their point:", strings.Trim(fmt.Sprintf("%q", shown.Missed), "[]"))
+	}
+	switch missed := slices.IndexFunc(shown.Missed, func(m Move) bool { return verbs[m.Do].fault }); {
+	case failed > 0:
+		return runner.Failf("every invariant to hold", "%s: %w", r.Detail, shown.Violation)
+	case err != nil:
+		return runner.Wakeproof.Own(err)
+	case j.Real:
+		return runner.Undecidedf(runner.Helper, "not reproduced, which on a real backend is not a pass")
+	case j.Schedule.Real:
+		return runner.Undecidedf(runner.Helper, "not reproduced; the schedule comes from a real backend, so replay it with --target")
+	case missed >= 0:
+		return runner.Undecidedf(runner.Helper, "the fault %q did not fire", shown.Missed[missed])
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package sandbox
+
+import (
+	"context"
+	"time"
+
+	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+)
+
+// Writes is what a guest ordinarily does between two suspensions.
+var Writes = challenge.Step{Fraction: 0.1, Churn: true, Files: true}
+
+// Start is Create and Load.
+func (b *Sandbox) Start(ctx context.Context) error {
+	if _, err := b.Create(ctx); err != nil {
+		return err
+	}
+	return b.Load(ctx)
+}
+
+// Load starts the RAM challenge and the user's workload.
+func (b *Sandbox) Load(ctx context.Context) (err error) {
+	b.Challenge, err = challenge.Start(ctx, b.Exec, challenge.Options{Seed: b.Seed, Bytes: b.ChallengeBytes})
+	if err != nil {
+		return runner.Booting.Expect("the RAM challenge to start", err)
+	}
+	return b.ownWorkload(StartWorkload(ctx, b.Exec, b.Install.Target.Workload))
+}
+
+// Work makes new writes, and runs the user's turn.
+func (b *Sandbox) Work(ctx context.Context, step challenge.Step) error {
+	if err := b.Challenge.Advance(ctx, b.Exec, step); err != nil {
+		return runner.Verifying.Expect("the guest to take new writes", err)
+	}
+	return b.ownWorkload(RunWorkload(ctx, b.Exec, "turn", b.Install.Target.Workload.Turn))
+}
+
+// Verify checks every page, every marker file and the user's workload.
+func (b *Sandbox) Verify(ctx context.Context) error {
+	if _, err := b.Challenge.Verify(ctx, b.Exec); err != nil {
+		return runner.Verifying.Expect("memory and files as they were written", err)
+	}
+	return b.ownWorkload(RunWorkload(ctx, b.Exec, "verify", b.Install.Target.Workload.Verify))
+}
+
+// ownWorkload blames the workload for a script that fails in a guest that was never suspended.
+func (b *Sandbox) ownWorkload(err error) error {
+	if b.Cycles == 0 && providers.CodeOf(err) == "" {
+		return runner.Workload.Own(err)
+	}
+	return err
+}
+
+// Write is Work with the ordinary Writes.
+func (b *Sandbox) Write(ctx context.Context) error { return b.Work(ctx, Writes) }
+
+// Sleep is Suspend as a step, for a caller that has no use for its timing.
+func (b *Sandbox) Sleep(ctx context.Context) error {
+	_, err := b.Suspend(ctx)
+	return err
+}
+
+// Wake is the same for Resume.
+func (b *Sandbox) Wake(ctx context.Context) error {
+	_, err := b.Resume(ctx)
+	return err
+}
+
+// Bounce suspends, takes any steps, resumes, and consumes the snapshot. It returns how long the
+// suspend and the resume took.
+func (b *Sandbox) Bounce(ctx context.Context, whileSuspended ...func(context.Context) error) (time.Duration, error) {
+	suspend, err := b.Suspend(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if err := runner.Sequence(ctx, whileSuspended...); err != nil {
+		return 0, err
+	}
+	resume, err := b.Resume(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return suspend.Took + resume.Took, b.Consume(ctx)
+}
+
+// Cycle is Write, Bounce and Verify.
+func (b *Sandbox) Cycle(ctx context.Context, whileSuspended ...func(context.Context) error) (took time.Duration, err error) {
+	if err = b.Write(ctx); err != nil {
+		return 0, err
+	}
+	if took, err = b.Bounce(ctx, whileSuspended...); err != nil {
+		return 0, err
+	}
+	return took, b.Verify(ctx)
+}
+
+// Pause is a step that lets time pass.
+func Pause(d time.Duration) func(context.Context) error {
+	return func(ctx context.Context) error { return runner.Sleep(ctx, d) }
+}

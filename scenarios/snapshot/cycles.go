@@ -1,0 +1,118 @@
+package snapshot
+
+import (
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
+
+	"context"
+	"fmt"
+
+	"github.com/wakeproof/wakeproof/providers/target"
+)
+
+// minTrendCycles is the shortest chain that has a beginning and an end to compare.
+const minTrendCycles = 9
+
+var (
+	chain = &runner.Check{
+		Name: "chain", Owner: runner.Runtime, Always: true, Long: true,
+		About:  []runner.Stage{runner.Suspending, runner.Resuming, runner.Verifying, runner.Deleting},
+		Proves: "A guest that was itself restored can be suspended again and again, with new writes and full verification each time.",
+		Hint:   "State that a restore leaves different is saved wrongly the next time, or a chain of layers has reached its limit.",
+		Sources: []string{
+			"https://github.com/e2b-dev/E2B/issues/884", "https://github.com/beam-cloud/beta9/pull/1856",
+			"https://github.com/firecracker-microvm/firecracker/issues/1942",
+		},
+	}
+	backToBack = &runner.Check{
+		Name: "back-to-back", Owner: runner.Runtime, Only: runner.From(runner.Release), Long: true,
+		About:  []runner.Stage{runner.Suspending, runner.Resuming, runner.Verifying},
+		Proves: "Memory survives stretches of cycles with no delay and no reading in between.",
+		Hint:   "Pages that a lazy restore had not yet loaded are missing from the next snapshot, or two wakes share a token.",
+		Sources: []string{
+			"https://github.com/cloud-hypervisor/cloud-hypervisor/issues/8525", "https://github.com/ejc3/fcvm/pull/719",
+		},
+	}
+	latencyTrend = &runner.Check{
+		Name: "no-slowdown", Owner: runner.Runtime, Long: true,
+		Only:   func(p runner.Profile) bool { return p.Cycles >= minTrendCycles },
+		Proves: "Suspend and resume take no longer for a sandbox with many cycles behind it than for a new one.",
+		Hint:   "Each cycle adds a layer, a record or a file that every later one has to read.",
+	}
+	noGrowth = &runner.Check{
+		Name: "no-growth", Owner: runner.Helper, Family: true,
+		Only:    func(p runner.Profile) bool { return p.Cycles >= 3 },
+		Proves:  "Disk, snapshot size, processes, descriptors and host memory do not grow from cycle to cycle.",
+		Hint:    "Each cycle leaves something behind: a consumed snapshot, a layer, a process or a handle.",
+		Sources: []string{"https://github.com/e2b-dev/infra/issues/2029"},
+	}
+)
+
+// Cycles suspends one guest again and again.
+var Cycles = &runner.Scenario{
+	Name: "snapshot-cycles", From: runner.Quick, Needs: []target.Capability{target.Suspension},
+	Summary: "Chained cycles lose nothing, and nothing grows",
+	Checks:  []*runner.Check{chain, noGrowth, latencyTrend, backToBack},
+	Run:     runSnapshotCycles,
+}
+
+func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
+	b, err := sandbox.New(s)
+	if err != nil {
+		return err
+	}
+	b.Timed = true
+	for _, res := range resources {
+		s.Cases(noGrowth, res.name)
+	}
+	cycles := s.Options.Profile.Cycles
+	var history []footprint
+	err = s.Check(ctx, chain, func(ctx context.Context, r *runner.Result) error {
+		if err := b.Start(ctx); err != nil {
+			return err
+		}
+		r.Detailf("%d cycles of %d MiB", cycles, b.ChallengeBytes>>20)
+		return s.Cycles(cycles, func(int) error {
+			f, err := auditedCycle(ctx, b)
+			history = append(history, f)
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	b.Timed = false
+
+	for _, res := range resources {
+		_ = s.Case(ctx, noGrowth, res.name, func(_ context.Context, r *runner.Result) error { return res.judge(r, b, history) })
+	}
+	err = s.Check(ctx, backToBack, func(ctx context.Context, r *runner.Result) error {
+		length := min(max(cycles/10, 2), 25)
+		r.Detailf("2 stretches of %d cycles", length)
+		for _, writes := range []bool{false, true} {
+			if err := stretch(ctx, b, length, writes); err != nil {
+				return fmt.Errorf("in a stretch of %d unverified cycles: %w", length, err)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.Check(ctx, latencyTrend, func(ctx context.Context, r *runner.Result) error { return judgeSlowdown(ctx, s, r, b, history) })
+}
+
+// stretch verifies only at its end, because reading every page is what hides a lazy restore's losses.
+func stretch(ctx context.Context, b *sandbox.Sandbox, length int, writes bool) error {
+	for range length {
+		if writes {
+			if err := b.Write(ctx); err != nil {
+				return err
+			}
+		}
+		if _, err := b.Bounce(ctx); err != nil {
+			return err
+		}
+	}
+	return b.Verify(ctx)
+}
