@@ -27,7 +27,8 @@ func (c Client) do(ctx context.Context, req Request) (Reply, error) {
 	if req.Op != OpPing && req.Op != OpProve {
 		req.Credential = c.Credential
 	}
-	reply, err := resident.Ask[Reply](ctx, c.Exec, "call", WireVersion, req)
+	reply, rest, err := resident.AskWithRest[Reply](ctx, c.Exec, "call", WireVersion, req, req.Piece.Data)
+	reply.Piece.Data = rest
 	switch {
 	case errors.As(err, new(*resident.VersionError)):
 		return Reply{}, refuse(ErrWireVersion, "%v", err)
@@ -44,6 +45,12 @@ func (c Client) do(ctx context.Context, req Request) (Reply, error) {
 // Ping is the cheapest answer that a guest can give. It works in every phase.
 func (c Client) Ping(ctx context.Context) (Status, error) {
 	reply, err := c.do(ctx, Request{Op: OpPing})
+	return reply.Status, err
+}
+
+// Check is Ping, and also finds out whether the workspace still takes writes.
+func (c Client) Check(ctx context.Context) (Status, error) {
+	reply, err := c.do(ctx, Request{Op: OpPing, Check: true})
 	return reply.Status, err
 }
 

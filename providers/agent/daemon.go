@@ -42,6 +42,7 @@ func Run() error {
 	// Where the root is read-only and nothing is mounted, pings must still be answered; work fails
 	// with the cause.
 	_ = os.MkdirAll(dir, 0o755)
+	workspace(dir).discardAll()
 	// This keeps daemons that Turns start among our descendants. gVisor lacks it; see workloads.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 

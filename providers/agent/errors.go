@@ -46,6 +46,14 @@ func refuse(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// asError keeps a nil *Error from becoming an error that is not nil.
+func asError(e *Error) error {
+	if e == nil {
+		return nil
+	}
+	return e
+}
+
 func (e *Error) Error() string { return "agent: " + string(e.Code) + ": " + e.Message }
 
 // Unwrap returns the code.

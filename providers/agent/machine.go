@@ -52,7 +52,8 @@ type identity struct {
 
 // NewMachine returns a freshly booted agent.
 func NewMachine(boot string, effects Effects) *Machine {
-	return &Machine{effects: effects, identity: identity{status: Status{Boot: boot, Phase: PhaseNew}}, turns: newTurnLog()}
+	_, transfers := effects.(fileHost)
+	return &Machine{effects: effects, identity: identity{status: Status{Boot: boot, Phase: PhaseNew, Transfers: transfers}}, turns: newTurnLog()}
 }
 
 // Clone copies the state, as a snapshot does. Turns that are running never finish in the copy.
@@ -78,15 +79,20 @@ func (m *Machine) Exec(ctx context.Context, cmd providers.Command) (providers.Re
 
 func (m *Machine) serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	reply := Reply{WireVersion: WireVersion}
-	switch req, err := resident.Decode[Request](in, WireVersion); {
+	switch req, rest, err := resident.DecodeWithRest[Request](in, WireVersion); {
 	case errors.As(err, new(*resident.VersionError)):
 		reply.Error = refuse(ErrWireVersion, "%v", err)
 	case err != nil:
 		reply.Error = refuse(ErrBadRequest, "%v", err)
 	default:
+		req.Piece.Data = rest
 		reply = m.handle(ctx, req)
 	}
-	return json.NewEncoder(out).Encode(reply)
+	if err := json.NewEncoder(out).Encode(reply); err != nil || len(reply.Piece.Data) == 0 {
+		return err
+	}
+	_, err := out.Write(reply.Piece.Data)
+	return err
 }
 
 func (m *Machine) handle(ctx context.Context, req Request) Reply {
@@ -108,6 +114,9 @@ func (m *Machine) handle(ctx context.Context, req Request) Reply {
 		reply.Entries, reply.Error = m.list(req)
 	case OpStart, OpResident:
 		reply.Resident, reply.Error = m.resident(req)
+	case OpWrite, OpPublish, OpDiscard, OpRead:
+		piece, err := m.transfer(req)
+		reply.Piece, reply.Error = piece, fileError(err)
 	case OpPark:
 		reply.Error = m.park(req)
 	case OpProve:
@@ -118,6 +127,9 @@ func (m *Machine) handle(ctx context.Context, req Request) Reply {
 		reply.Error = refuse(ErrBadRequest, "unknown operation %.40q", req.Op)
 	}
 	reply.Status = m.status
+	if host, ok := m.effects.(fileHost); ok && req.Check {
+		reply.Status.WorkspaceFault = host.fault()
+	}
 	return reply
 }
 

@@ -22,6 +22,8 @@ type outcome struct {
 	err    *Error
 }
 
+func (o outcome) failed() bool { return o.err != nil || o.result != nil && o.result.ExitCode != 0 }
+
 func (o outcome) size() int {
 	if o.result == nil {
 		return 0

@@ -16,12 +16,13 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 )
 
-// WireVersion is the version of the agent protocol. Both sides refuse any other.
+// WireVersion is the version of the agent protocol. Both sides refuse any other. A guest keeps its
+// agent through an upgrade of the host, so additions leave the version alone and show in Status.
 const WireVersion = 1
 
 // Limits of the protocol. Encoded, each message fits in providers.MaxStream.
 const (
-	// MaxInput bounds an uploaded file and a Turn's standard input.
+	// MaxInput bounds a file that is uploaded in one message, and a Turn's standard input.
 	MaxInput = 4 << 20
 	// MaxOutput bounds each of a Turn's two streams. The rest is dropped.
 	MaxOutput = 2 << 20
@@ -47,6 +48,12 @@ const (
 	OpPark     Op = "park"
 	OpProve    Op = "prove"
 	OpActivate Op = "activate"
+
+	// These are the steps of a Transfer.
+	OpWrite    Op = "write"
+	OpPublish  Op = "publish"
+	OpDiscard  Op = "discard"
+	OpRead     Op = "read"
 	OpStart    Op = "start"
 	OpResident Op = "resident"
 )
@@ -127,6 +134,10 @@ type Status struct {
 	Suspension int64 `json:"suspension"`
 	// Running counts the Turns that have no result yet.
 	Running int `json:"running"`
+	// Transfers says that the agent knows the steps of a Transfer.
+	Transfers bool `json:"transfers,omitempty"`
+	// WorkspaceFault says why the workspace no longer takes writes. Only Client.Check looks for one.
+	WorkspaceFault string `json:"workspace_fault,omitempty"`
 }
 
 // Request is what `wakeproof-guest call` reads.
@@ -146,6 +157,8 @@ type Request struct {
 	Nonce      string               `json:"nonce,omitempty"`      // prove
 	Proof      []byte               `json:"proof,omitempty"`      // prove, activate
 	Repair     Repair               `json:"repair,omitzero"`      // activate
+	Piece      Piece                `json:"piece,omitzero"`       // write, publish, read
+	Check      bool                 `json:"check,omitempty"`      // ping
 	Resident   Resident             `json:"resident,omitzero"`    // start; only its Name for resident
 }
 
@@ -158,6 +171,7 @@ type Reply struct {
 	Result  *providers.Result `json:"result,omitempty"`  // turn, await; absent while it runs
 	Entries []Entry           `json:"entries,omitempty"` // list
 	Proof   []byte            `json:"proof,omitempty"`   // prove
+	Piece   Piece             `json:"piece,omitzero"`    // read
 
 	Resident ResidentStatus `json:"resident,omitzero"` // start, resident
 }

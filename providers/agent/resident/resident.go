@@ -12,6 +12,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -120,43 +121,64 @@ func (e *VersionError) Error() string {
 }
 
 // Decode reads one message, whose "wire_version" must be the given one.
-func Decode[T any](in io.Reader, version int) (message T, err error) {
+func Decode[T any](in io.Reader, version int) (T, error) {
+	message, _, err := DecodeWithRest[T](in, version)
+	return message, err
+}
+
+// DecodeWithRest is Decode for a message that may be followed by a newline and raw bytes.
+func DecodeWithRest[T any](in io.Reader, version int) (message T, rest []byte, err error) {
 	data, err := io.ReadAll(io.LimitReader(in, providers.MaxStream+1))
 	if err != nil {
-		return message, err
+		return message, nil, err
 	}
 	if len(data) > providers.MaxStream {
-		return message, fmt.Errorf("the message is over %d bytes", providers.MaxStream)
+		return message, nil, fmt.Errorf("the message is over %d bytes", providers.MaxStream)
+	}
+	if line, after, _ := bytes.Cut(data, []byte("\n")); len(after) > 0 && json.Valid(line) {
+		data, rest = line, after
 	}
 	var head struct {
 		Version *int `json:"wire_version"`
 	}
 	if err := json.Unmarshal(data, &head); err != nil || head.Version == nil {
-		return message, fmt.Errorf("not a JSON object with a wire_version: %.200q", data)
+		return message, nil, fmt.Errorf("not a JSON object with a wire_version: %.200q", data)
 	}
 	if *head.Version != version {
-		return message, &VersionError{Got: *head.Version, Want: version}
+		return message, nil, &VersionError{Got: *head.Version, Want: version}
 	}
-	return message, json.Unmarshal(data, &message)
+	return message, rest, json.Unmarshal(data, &message)
 }
 
 // Ask is the host's side: it runs `wakeproof-guest command` with the request and decodes the reply.
-func Ask[Reply, Request any](ctx context.Context, run providers.Exec, command string, version int, req Request) (reply Reply, err error) {
+func Ask[Reply, Request any](ctx context.Context, run providers.Exec, command string, version int, req Request) (Reply, error) {
+	reply, _, err := AskWithRest[Reply](ctx, run, command, version, req, nil)
+	return reply, err
+}
+
+// AskWithRest is Ask with raw bytes after the request, and after the reply.
+func AskWithRest[Reply, Request any](ctx context.Context, run providers.Exec, command string, version int, req Request, sent []byte) (reply Reply, rest []byte, err error) {
 	stdin, err := json.Marshal(req)
 	if err != nil {
-		return reply, err
+		return reply, nil, err
+	}
+	if len(sent) > 0 {
+		stdin = slices.Concat(stdin, []byte("\n"), sent)
 	}
 	result, err := run(ctx, providers.Command{Argv: []string{providers.GuestBinary, command}, Stdin: stdin})
 	if err != nil {
-		return reply, err
+		return reply, nil, err
 	}
-	if result.ExitCode != 0 {
-		return reply, fmt.Errorf("wakeproof-guest %s exited %d: %.500q", command, result.ExitCode, bytes.TrimSpace(result.Stderr))
+	said := bytes.TrimSpace(result.Stderr)
+	if cause, absent := bytes.CutSuffix(said, []byte(ErrAbsent.Error())); absent && result.ExitCode != 0 {
+		return reply, nil, fmt.Errorf("wakeproof-guest %s exited %d: %.500q %w", command, result.ExitCode, cause, ErrAbsent)
+	} else if result.ExitCode != 0 {
+		return reply, nil, fmt.Errorf("wakeproof-guest %s exited %d: %.500q", command, result.ExitCode, said)
 	}
-	if reply, err = Decode[Reply](bytes.NewReader(result.Stdout), version); err != nil {
-		return reply, fmt.Errorf("the reply of wakeproof-guest %s: %w", command, err)
+	if reply, rest, err = DecodeWithRest[Reply](bytes.NewReader(result.Stdout), version); err != nil {
+		return reply, nil, fmt.Errorf("the reply of wakeproof-guest %s: %w", command, err)
 	}
-	return reply, nil
+	return reply, rest, nil
 }
 
 // KernelID identifies the running kernel's boot. It is empty where the kernel does not say.

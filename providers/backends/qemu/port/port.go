@@ -5,8 +5,12 @@ package port
 
 import (
 	"bufio"
+	"bytes"
+	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"io"
+	"slices"
 
 	"github.com/wakeproof/wakeproof/providers"
 )
@@ -41,16 +45,37 @@ func Send[T Request | Reply](w io.Writer, message T) error {
 
 // Receive hands each whole message to take, until take returns false or the reader ends.
 func Receive[T Request | Reply](r io.Reader, take func(T) (more bool)) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, providers.MaxMessage)
-	for lines.Scan() {
-		var message T
-		if len(lines.Bytes()) > 0 && json.Unmarshal(lines.Bytes(), &message) == nil && !take(message) {
+	// A port yields a page for each read, and a bufio.Scanner would search the whole line again after each.
+	limited := &io.LimitedReader{R: r}
+	lines := bufio.NewReaderSize(limited, 16<<10)
+	for {
+		limited.N = providers.MaxMessage
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return io.ErrUnexpectedEOF
+		} else if err != nil {
+			return err
+		}
+		if message, ok := decode[T](line); ok && !take(message) {
 			return nil
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return err
+}
+
+// stdinKey cannot occur within a JSON string, where its quotes would be escaped.
+var stdinKey = []byte(`],"stdin":"`)
+
+// decode keeps a request's standard input from encoding/json, which under emulation takes a second
+// for each megabyte.
+func decode[T Request | Reply](line []byte) (message T, ok bool) {
+	req, isRequest := any(&message).(*Request)
+	head, rest, hasStdin := bytes.Cut(line, stdinKey)
+	if !isRequest || !hasStdin {
+		return message, json.Unmarshal(line, &message) == nil
 	}
-	return io.ErrUnexpectedEOF
+	encoded, tail, _ := bytes.Cut(rest, []byte(`"`))
+	stdin, err := base64.StdEncoding.AppendDecode(nil, encoded)
+	ok = err == nil && json.Unmarshal(slices.Concat(head, []byte("]"), tail), req) == nil
+	req.Command.Stdin = stdin
+	return message, ok
 }
