@@ -25,7 +25,7 @@ func init() {
 		sandboxCommand(flags, "get", "Show a sandbox, without waking it", (*client.Client).Get, printSandbox),
 		sandboxCommand(flags, "history", "List a sandbox's Turns, without waking it", (*client.Client).History, printTurns),
 		sandboxCommand(flags, "events", "List a sandbox's phases, retries and losses of memory", (*client.Client).Events, printSandboxEvents),
-		sandboxExec(flags), sandboxUpload(flags), sandboxFiles(flags),
+		sandboxExec(flags), sandboxUpload(flags), sandboxDownload(flags), sandboxFiles(flags),
 		sandboxAction(flags, api.ActionSuspend, "Freeze the workload and keep its memory; work is refused until resume", (*client.Client).Suspend),
 		sandboxAction(flags, api.ActionResume, "Continue the workload under a new generation", (*client.Client).Resume),
 		sandboxAction(flags, api.ActionStop, "Discard memory; keep files, history and configuration", (*client.Client).Stop),

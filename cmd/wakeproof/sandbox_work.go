@@ -1,19 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/client"
 )
@@ -27,30 +29,32 @@ func sandboxExec(flags *controlFlags) *cobra.Command {
 	run := controlRun(flags, func(ctx context.Context, c *client.Client, args []string) (_ api.Turn, err error) {
 		input.Argv = args[1:]
 		if stdin {
-			if input.Data, err = readInputData("-"); err != nil {
+			if input.Data, err = readStdin(); err != nil {
 				return turn, err
 			}
 		}
 		turn, err = c.Run(ctx, providers.SandboxID(args[0]), input)
 		return turn, err
 	}, func(_ io.Writer, turn api.Turn) error {
-		err := errors.Join(writeGuestOutput(os.Stdout, turn.Result.Stdout), writeGuestOutput(os.Stderr, turn.Result.Stderr))
-		if turn.Result.Truncated {
-			fmt.Fprintln(os.Stderr, "wakeproof: the output was too long, and its end was dropped")
-		}
-		return err
+		return errors.Join(writeGuestOutput(os.Stdout, turn.Result.Stdout), writeGuestOutput(os.Stderr, turn.Result.Stderr))
 	})
 	cmd := &cobra.Command{
 		Use: "exec SANDBOX -- COMMAND...", Short: "Run a Turn, waking an idle sandbox, and exit with its exit code", Args: cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := run(cmd, args); err != nil || turn.Result.ExitCode == 0 {
+			switch err := run(cmd, args); {
+			case err != nil:
 				return err
+			case turn.Result.Truncated:
+				return exitError{code: cmp.Or(turn.Result.ExitCode, exitFail), cause: fmt.Errorf(
+					"the command exited %d, but its output was cut at %d MiB: write it to a file, and use `wakeproof sandbox download`", turn.Result.ExitCode, agent.MaxOutput>>20)}
+			case turn.Result.ExitCode != 0:
+				return exitError{code: turn.Result.ExitCode}
 			}
-			return exitError{code: turn.Result.ExitCode}
+			return nil
 		}}
 	cmd.Flags().StringVar(&input.Key, "key", "", "idempotency key: a repeat returns the first Turn, and runs nothing")
 	cmd.Flags().BoolVarP(&stdin, "stdin", "i", false, "pass standard input to the command")
-	return cmd
+	return registerDeadline(cmd, &input.Deadline)
 }
 
 // writeGuestOutput passes bytes to a pipe or file as they are, but lets no guest drive a terminal.
@@ -67,57 +71,41 @@ func writeGuestOutput(to *os.File, output []byte) error {
 	return err
 }
 
-// readInputData reads a file, or standard input for "-", and stops at the limit.
-func readInputData(path string) (_ []byte, err error) {
-	file := os.Stdin
-	if path != "-" {
-		if file, err = os.Open(path); err != nil {
-			return nil, err
-		}
-		defer file.Close()
-	}
-	data, err := io.ReadAll(io.LimitReader(file, api.MaxData+1))
+func readStdin() ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(os.Stdin, api.MaxData+1))
 	if len(data) > api.MaxData {
-		return nil, api.Errorf(api.ErrTooLarge, "%s is larger than the limit of %d MiB", file.Name(), api.MaxData>>20)
+		return nil, api.Errorf(api.ErrTooLarge, "standard input is larger than the limit of %d MiB; upload it as a file", api.MaxData>>20)
 	}
 	return data, err
 }
 
-func sandboxUpload(flags *controlFlags) *cobra.Command {
-	return &cobra.Command{
-		Use: "upload SANDBOX FILE [PATH]", Short: "Copy a file (- for standard input) into the workspace, and sync it", Args: cobra.RangeArgs(2, 3),
-		RunE: controlRun(flags, func(ctx context.Context, c *client.Client, args []string) (api.File, error) {
-			source, path := args[1], strings.Join(args[2:], "")
-			if path == "" || strings.HasSuffix(path, "/") {
-				if source == "-" {
-					return api.File{}, errors.New("standard input has no name: give the file's PATH in the workspace")
-				}
-				path += filepath.Base(source)
-			}
-			data, err := readInputData(source)
-			if err != nil {
-				return api.File{}, err
-			}
-			path = workspacePath(path)
-			return api.File{Path: path, Size: int64(len(data))}, c.Upload(ctx, providers.SandboxID(args[0]), path, data)
-		}, func(w io.Writer, file api.File) error {
-			return printColumns(w, [][]string{{fmt.Sprintf("uploaded %s (%d bytes)", file.Path, file.Size)}})
-		})}
+// deadlineFlag is a time, or a duration from now.
+type deadlineFlag time.Time
+
+func registerDeadline(cmd *cobra.Command, deadline *time.Time) *cobra.Command {
+	cmd.Flags().Var((*deadlineFlag)(deadline), "deadline", "fail unless it has started by then: a duration such as 30s, or an RFC 3339 time")
+	return cmd
+}
+
+func (*deadlineFlag) Type() string   { return "when" }
+func (*deadlineFlag) String() string { return "" }
+
+func (d *deadlineFlag) Set(text string) error {
+	if wait, err := time.ParseDuration(text); err == nil && wait > 0 {
+		*d = deadlineFlag(time.Now().Add(wait))
+	} else if (*time.Time)(d).UnmarshalText([]byte(text)) != nil {
+		return errors.New("give a positive duration such as 30s, or a time such as 2030-01-02T15:04:05Z")
+	}
+	return nil
 }
 
 func sandboxFiles(flags *controlFlags) *cobra.Command {
-	return &cobra.Command{
+	input := api.Input{Kind: api.KindList}
+	return registerDeadline(&cobra.Command{
 		Use: "files SANDBOX [DIRECTORY]", Short: "List the workspace, waking an idle sandbox", Args: cobra.RangeArgs(1, 2),
 		RunE: controlRun(flags, func(ctx context.Context, c *client.Client, args []string) ([]api.File, error) {
-			files, err := c.Files(ctx, providers.SandboxID(args[0]), workspacePath(strings.Join(args[1:], "")))
-			return append([]api.File{}, files...), err
-		}, printWorkspaceFiles)}
-}
-
-// workspacePath also takes a path as the guest spells it.
-func workspacePath(path string) string {
-	if path == providers.GuestWorkspace {
-		return ""
-	}
-	return strings.TrimPrefix(path, providers.GuestWorkspace+"/")
+			input.Path = strings.Join(args[1:], "")
+			turn, err := c.Run(ctx, providers.SandboxID(args[0]), input)
+			return append([]api.File{}, turn.Files...), err
+		}, printWorkspaceFiles)}, &input.Deadline)
 }

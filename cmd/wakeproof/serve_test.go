@@ -115,7 +115,6 @@ func TestServeOutlivesAKillAndRefusesASwitch(t *testing.T) {
 	s.expect(0, "", "sandbox", "exec", "a", "--", "true", "\x1b[2J")
 	s.expect(0, `\x1b[2J`, "sandbox", "history", "a")
 	s.expect(2, "workspace", "sandbox", "upload", "a", testkit.WriteFile(t, "f", ""), "../outside")
-	s.expect(2, "4 MiB", "sandbox", "upload", "a", "/dev/zero")
 	s.expect(2, `"code": "not_found"`, "sandbox", "get", "b", "-o", "json")
 	s.expect(2, "text or json", "sandbox", "delete", "a", "-o", "yaml")
 	s.expect(2, "unknown command", "sandbox", "pause", "a")

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"strings"
@@ -36,7 +37,8 @@ func (w *worker) pursue(observe bool) error {
 		Generation: a.Generation, Snapshot: a.Snapshot, ExpiresAt: a.ExpiresAt,
 	}
 	if a.Op == providers.OpCreate || a.Op == providers.OpSuspend || a.Op == providers.OpResume {
-		req.Spec = w.cfg.Spec
+		req.Spec = w.guestOf(w.sb).Spec
+		req.Spec.Env = w.cfg.Spec.Env
 	}
 	name := "observe:"
 	if !observe { // An observation has a deadline of its own, for the recovery that it may do.
@@ -44,7 +46,7 @@ func (w *worker) pursue(observe bool) error {
 	}
 	var reply providers.Reply
 	err := w.step(w.life, name+string(a.Op), w.id, func() (err error) {
-		reply, err = w.provider.Do(w.life, req)
+		reply, err = w.providerOf(w.sb).Do(w.life, req)
 		return err
 	})
 	if err := w.life.Err(); err != nil {
@@ -115,7 +117,23 @@ func (w *worker) conclude(still func(store.Sandbox) bool, a store.Attempt, reply
 
 // causedBy makes a cause of a provider's outcome, without saying the same code twice.
 func causedBy(code api.Code, failure error) *api.Error {
-	return api.Errorf(code, "%s", strings.TrimPrefix(failure.Error(), string(code)+": "))
+	return api.Errorf(code, "%s", strings.TrimPrefix(failure.Error(), string(code)+": ")).Of(providers.OwnerOf(failure))
+}
+
+// guestOf returns the guest that the sandbox's allocation was made with or, without one, the configured guest.
+func (c *Controller) guestOf(sb store.Sandbox) *store.Guest {
+	if a := sb.Allocation; a != nil && a.Guest != nil {
+		return a.Guest
+	}
+	guest := &store.Guest{Spec: c.cfg.Spec, Firmware: c.cfg.Provider.Firmware}
+	guest.Spec.Env = nil
+	return guest
+}
+
+func (c *Controller) providerOf(sb store.Sandbox) providers.Client {
+	provider := c.provider
+	provider.Config.Firmware = cmp.Or(c.guestOf(sb).Firmware, provider.Config.Firmware)
+	return provider
 }
 
 // environment is what a sandbox's Turns run with.

@@ -14,9 +14,12 @@ import (
 // allocate claims an allocation and then, as a task of its own, makes its directories. They are
 // made only before the first attempt: once removed, their absence is what bars a late create.
 func (w *worker) allocate() error {
+	if cause := w.workspaceMissing(w.sb); cause != nil {
+		return w.commit(w.samePhase(), func(d *draft) { d.abandon(cause) })
+	}
 	if a := w.sb.Allocation; a != nil {
 		if err := w.Directories.Make(a.StateDir, a.SnapshotDir, a.WorkspaceDir); err != nil {
-			return w.commit(w.samePhase(), func(d *draft) { d.abandon(api.Errorf(api.CauseCreateFailed, "%v", err)) })
+			return w.commit(w.samePhase(), func(d *draft) { d.abandon(api.Errorf(api.CauseCreateFailed, "%v", err).Of(providers.OwnerHost)) })
 		}
 		return w.create()
 	}
@@ -24,7 +27,7 @@ func (w *worker) allocate() error {
 	err := w.commit(w.samePhase(), func(d *draft) {
 		d.change.Name, d.change.Capacity = "allocated", d.policy.Capacity
 		d.Allocation = &store.Allocation{
-			Provider: w.cfg.Provider.Provider, Installation: w.cfg.Provider.Installation,
+			Provider: w.cfg.Provider.Provider, Installation: w.cfg.Provider.Installation, Guest: w.guestOf(d.Sandbox),
 			Allocation: providers.Allocation{
 				ID: providers.AllocationID(id), Sandbox: d.ID, WorkspaceDir: d.Workspace,
 				StateDir: filepath.Join(w.cfg.Dir, "state", id), SnapshotDir: filepath.Join(w.cfg.Dir, "snapshots", id),

@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
 
 // Config is all that a control plane is handed.
 type Config struct {
 	Caller   providers.Caller
 	Provider providers.Config
-	Spec     providers.Spec
+	// Spec and Provider.Firmware are for new allocations.
+	Spec providers.Spec
 	// Dir holds state/ALLOCATION, snapshots/ALLOCATION and workspaces/SANDBOX.
 	Dir string
 	// Database is the URL of a database that holds nothing else.
@@ -29,6 +31,9 @@ type Config struct {
 	Log *slog.Logger
 	// Ready, if set, is called once the socket answers.
 	Ready func()
+	// Retain, if set, is told which guests the allocations have, at the start and whenever one whose
+	// files differ from the configured guest's is released.
+	Retain func([]store.Guest)
 	// Hook, if set, is called before and after each durable write and provider call, and never
 	// inside a transaction. It may block, or end the process.
 	Hook func(ctx context.Context, step Step)
@@ -58,6 +63,9 @@ type Policy struct {
 	StartupTimeout time.Duration
 	// TurnTimeout bounds one Turn, and initialization.
 	TurnTimeout time.Duration
+	// CheckEvery is how often a running guest is asked whether it is sound; 0 means that guests are
+	// not watched, and are checked only before a Turn.
+	CheckEvery time.Duration
 	// Attempts bounds the tries of a transition. The wait between them starts at Backoff and doubles.
 	Attempts int
 	Backoff  time.Duration
@@ -68,7 +76,7 @@ func DefaultPolicy() Policy {
 	return Policy{
 		IdleAfter: 5 * time.Minute, Retention: 24 * time.Hour,
 		Timeout: 2 * time.Minute, StartupTimeout: time.Minute, TurnTimeout: time.Hour,
-		Attempts: 4, Backoff: 250 * time.Millisecond,
+		CheckEvery: 2 * time.Second, Attempts: 4, Backoff: 250 * time.Millisecond,
 	}
 }
 

@@ -28,17 +28,21 @@ type Controller struct {
 	provider     providers.Client
 	capabilities providers.Capabilities
 	epoch        store.Epoch
-	// life ends when the plane must do nothing more.
+	// life ends when the controller must do nothing more.
 	life context.Context
 	end  context.CancelCauseFunc
 
 	mu       sync.Mutex
 	workers  map[providers.SandboxID]*worker
 	watchers map[providers.SandboxID]map[chan struct{}]bool
+	tracked  map[providers.SandboxID]*tracked
+	streams  map[api.TurnID]*stream
+
+	monitor monitor
 }
 
 // Open takes over from any earlier server, adopts the configured provider, and takes up all
-// unfinished work. The plane works until ctx ends or a later one takes over.
+// unfinished work. The controller works until ctx ends or a later one takes over.
 func Open(ctx context.Context, cfg Config, parts Parts) (_ *Controller, err error) {
 	if err := cfg.Policy.Validate(); err != nil {
 		return nil, err
@@ -50,30 +54,35 @@ func Open(ctx context.Context, cfg Config, parts Parts) (_ *Controller, err erro
 		return nil, fmt.Errorf("maintenance is %q, and must be on or off", cfg.Maintenance)
 	}
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	p := &Controller{
+	c := &Controller{
 		Parts: parts, cfg: cfg,
 		provider: providers.Client{Caller: cfg.Caller, Config: cfg.Provider, Timeout: cfg.Policy.Timeout, Now: parts.Runtime.Now},
 		workers:  map[providers.SandboxID]*worker{}, watchers: map[providers.SandboxID]map[chan struct{}]bool{},
+		tracked: map[providers.SandboxID]*tracked{}, streams: map[api.TurnID]*stream{}, monitor: newMonitor(),
 	}
-	if p.epoch, err = p.Store.Fence(ctx); err != nil {
+	if c.epoch, err = c.Store.Fence(ctx); err != nil {
 		return nil, err
 	}
-	sandboxes, err := p.all(ctx)
+	sandboxes, err := c.all(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.adopt(ctx, sandboxes); err != nil {
+	if err := c.adopt(ctx, sandboxes); err != nil {
 		return nil, err
 	}
-	p.life, p.end = context.WithCancelCause(ctx)
-	p.takeUp(sandboxes)
-	return p, nil
+	c.life, c.end = context.WithCancelCause(ctx)
+	for _, sb := range sandboxes {
+		c.track(sb)
+	}
+	c.retain()
+	c.takeUp(sandboxes)
+	return c, nil
 }
 
-func (p *Controller) all(ctx context.Context) ([]store.Sandbox, error) {
+func (c *Controller) all(ctx context.Context) ([]store.Sandbox, error) {
 	var all []store.Sandbox
 	for after := providers.SandboxID(""); ; after = all[len(all)-1].ID {
-		page, err := p.Store.Sandboxes(ctx, after)
+		page, err := c.Store.Sandboxes(ctx, after)
 		if all = append(all, page...); err != nil || len(page) < api.PageSize {
 			return all, err
 		}
@@ -92,62 +101,62 @@ func (e *SwitchError) Error() string {
 		strings.Join(e.Blockers, "\n  - "))
 }
 
-func (p *Controller) adopt(ctx context.Context, sandboxes []store.Sandbox) error {
-	stored, err := p.Store.Deployment(ctx)
+func (c *Controller) adopt(ctx context.Context, sandboxes []store.Sandbox) error {
+	stored, err := c.Store.Deployment(ctx)
 	if err != nil {
 		return err
 	}
 	incoming := store.Deployment{
-		Provider: p.cfg.Provider.Provider, Installation: p.cfg.Provider.Installation,
-		Maintenance: p.cfg.Maintenance == MaintenanceOn,
+		Provider: c.cfg.Provider.Provider, Installation: c.cfg.Provider.Installation,
+		Maintenance: c.cfg.Maintenance == MaintenanceOn,
 	}
 	if blockers := adoptionBlockers(stored, incoming, sandboxes); len(blockers) > 0 {
 		return &SwitchError{From: stored, To: incoming, Blockers: blockers}
 	}
-	if p.cfg.Maintenance == MaintenanceAsStored {
+	if c.cfg.Maintenance == MaintenanceAsStored {
 		incoming.Maintenance = stored.Maintenance
 	}
-	description, err := p.provider.Describe(ctx)
+	description, err := c.provider.Describe(ctx)
 	if err != nil {
 		return err
 	}
-	p.capabilities = description.Capabilities
+	c.capabilities = description.Capabilities
 	if incoming == stored {
 		return nil
 	}
-	return p.step(ctx, "commit:deployment", "", func() error { return p.Store.SetDeployment(ctx, p.epoch, incoming) })
+	return c.step(ctx, "commit:deployment", "", func() error { return c.Store.SetDeployment(ctx, c.epoch, incoming) })
 }
 
 // Deployment describes the provider, and what would block a change of it.
-func (p *Controller) Deployment(ctx context.Context) (api.Deployment, error) {
-	d, err := p.Store.Deployment(ctx)
+func (c *Controller) Deployment(ctx context.Context) (api.Deployment, error) {
+	d, err := c.Store.Deployment(ctx)
 	if err != nil {
 		return api.Deployment{}, err
 	}
-	sandboxes, err := p.all(ctx)
+	sandboxes, err := c.all(ctx)
 	return api.Deployment{
-		Provider: d.Provider, Installation: d.Installation, Capabilities: p.capabilities,
+		Provider: d.Provider, Installation: d.Installation, Capabilities: c.capabilities,
 		Maintenance: d.Maintenance, Blockers: departureBlockers(d, sandboxes),
 	}, err
 }
 
 // SetMaintenance stores the maintenance flag.
-func (p *Controller) SetMaintenance(ctx context.Context, on bool) error {
-	d := store.Deployment{Provider: p.cfg.Provider.Provider, Installation: p.cfg.Provider.Installation, Maintenance: on}
-	return p.step(ctx, "commit:maintenance", "", func() error { return p.Store.SetDeployment(ctx, p.epoch, d) })
+func (c *Controller) SetMaintenance(ctx context.Context, on bool) error {
+	d := store.Deployment{Provider: c.cfg.Provider.Provider, Installation: c.cfg.Provider.Installation, Maintenance: on}
+	return c.step(ctx, "commit:maintenance", "", func() error { return c.Store.SetDeployment(ctx, c.epoch, d) })
 }
 
 // step runs one durable write or provider call between its two hooks.
-func (p *Controller) step(ctx context.Context, name string, sandbox providers.SandboxID, do func() error) error {
-	if p.cfg.Hook != nil {
-		p.cfg.Hook(ctx, Step{Name: name, Sandbox: sandbox})
+func (c *Controller) step(ctx context.Context, name string, sandbox providers.SandboxID, do func() error) error {
+	if c.cfg.Hook != nil {
+		c.cfg.Hook(ctx, Step{Name: name, Sandbox: sandbox})
 	}
 	err := do()
-	if errors.Is(err, store.ErrFenced) && p.end != nil {
-		p.end(ErrLeaseLost)
+	if errors.Is(err, store.ErrFenced) && c.end != nil {
+		c.end(ErrLeaseLost)
 	}
-	if p.cfg.Hook != nil {
-		p.cfg.Hook(ctx, Step{Name: name, After: true, Sandbox: sandbox})
+	if c.cfg.Hook != nil {
+		c.cfg.Hook(ctx, Step{Name: name, After: true, Sandbox: sandbox})
 	}
 	return err
 }

@@ -12,7 +12,7 @@ type task func(*worker) error
 
 // decide says what a sandbox needs now or, with a nil task, when to ask again. A zero time means
 // that only a request can change anything.
-func (p *Controller) decide(sb store.Sandbox, now time.Time) (task, time.Time) {
+func (c *Controller) decide(sb store.Sandbox, now time.Time) (task, time.Time) {
 	switch {
 	case sb.Phase == api.PhaseError || sb.Phase == api.PhaseStopped:
 		return nil, time.Time{}
@@ -27,7 +27,7 @@ func (p *Controller) decide(sb store.Sandbox, now time.Time) (task, time.Time) {
 	case api.PhaseInitializing:
 		return at(now, now, (*worker).initialize)
 	case api.PhaseRunning:
-		return p.decideRunning(sb, now)
+		return c.decideRunning(sb, now)
 	case api.PhaseQuiescing:
 		if len(sb.Consumed) > 0 && !now.Before(sb.RetryAt) {
 			return at(now, now, (*worker).deleteConsumed)
@@ -52,7 +52,7 @@ func (p *Controller) decide(sb store.Sandbox, now time.Time) (task, time.Time) {
 
 // decideRunning puts chores before new work. The Turn that caused a wake does not wait for them,
 // because the commit that ends the wake dispatches it.
-func (p *Controller) decideRunning(sb store.Sandbox, now time.Time) (task, time.Time) {
+func (c *Controller) decideRunning(sb store.Sandbox, now time.Time) (task, time.Time) {
 	chore, due := task((*worker).renew), sb.Allocation.RenewAt
 	if len(sb.Consumed) > 0 {
 		chore, due = (*worker).deleteConsumed, now
@@ -60,11 +60,11 @@ func (p *Controller) decideRunning(sb store.Sandbox, now time.Time) (task, time.
 	if due.Before(sb.RetryAt) {
 		due = sb.RetryAt
 	}
-	idleAt := sb.IdleSince.Add(p.cfg.Policy.IdleAfter)
-	switch idles := p.capabilities.Suspension && p.cfg.Policy.IdleAfter > 0 && sb.Finished > 0; {
+	idleAt := sb.IdleSince.Add(c.cfg.Policy.IdleAfter)
+	switch idles := c.capabilities.Suspension && c.cfg.Policy.IdleAfter > 0 && sb.Finished > 0; {
 	case sb.Dispatched:
 		return at(now, now, (*worker).follow)
-	case sb.Epoch != p.epoch:
+	case sb.Epoch != c.epoch:
 		return at(now, now, (*worker).observeCompute)
 	case !now.Before(due):
 		return at(now, now, chore)

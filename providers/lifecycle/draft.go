@@ -57,47 +57,50 @@ func (d *draft) retry(cause *api.Error) bool {
 
 // update commits what edit makes of the sandbox, and leaves the newest known record in sb. If
 // another commit comes first, edit runs again on its result.
-func (p *Controller) update(ctx context.Context, sb *store.Sandbox, edit func(*draft) error) error {
+func (c *Controller) update(ctx context.Context, sb *store.Sandbox, edit func(*draft) error) error {
 	for {
-		d := &draft{Sandbox: *sb, now: p.Runtime.Now(), policy: p.cfg.Policy, lease: p.epoch}
+		d := &draft{Sandbox: *sb, now: c.Runtime.Now(), policy: c.cfg.Policy, lease: c.epoch}
 		if err := edit(d); err != nil || d.change.Name == "" {
 			return err
 		}
-		err := p.commit(ctx, d)
+		err := c.commit(ctx, d)
 		if err == nil {
 			*sb = d.Sandbox
 		}
 		if !errors.Is(err, store.ErrStale) {
 			return err
 		}
-		if *sb, err = p.Store.Sandbox(ctx, sb.ID); err != nil {
+		if *sb, err = c.Store.Sandbox(ctx, sb.ID); err != nil {
 			return err
 		}
 	}
 }
 
-func (p *Controller) commit(ctx context.Context, d *draft) error {
+func (c *Controller) commit(ctx context.Context, d *draft) error {
 	if d.failure != nil && d.Pending() > 0 {
-		queue, err := p.Store.Queue(ctx, d.ID, d.Finished)
+		queue, err := c.Store.Queue(ctx, d.ID, d.Finished)
 		if err != nil {
 			return err
 		}
 		for _, turn := range queue {
-			d.finish(turn, failureOf(turn, d.failure))
+			if !turn.State.Terminal() {
+				d.finish(turn, failureOf(turn, d.failure))
+			}
 		}
 	}
 	d.Revision++
 	d.change.Sandbox = d.Sandbox
-	return p.step(ctx, "commit:"+d.change.Name, d.ID, func() error {
-		err := p.Store.Commit(ctx, p.epoch, d.change)
-		p.notify(d.ID)
+	return c.step(ctx, "commit:"+d.change.Name, d.ID, func() error {
+		err := c.Store.Commit(ctx, c.epoch, d.change)
+		c.notify(d.ID)
 		if err == nil {
+			c.track(d.Sandbox)
 			for _, e := range d.change.Events {
 				attrs := []any{"sandbox", d.ID, "phase", e.Phase, "generation", e.Generation}
 				if e.Cause != nil {
 					attrs = append(attrs, "cause", e.Cause.Error())
 				}
-				p.cfg.Log.Info(string(e.Kind), attrs...)
+				c.cfg.Log.Info(string(e.Kind), attrs...)
 			}
 		}
 		return err
@@ -105,27 +108,27 @@ func (p *Controller) commit(ctx context.Context, d *draft) error {
 }
 
 // watch returns a channel that has a value once the sandbox may have changed.
-func (p *Controller) watch(id providers.SandboxID) (changed chan struct{}, stop func()) {
+func (c *Controller) watch(id providers.SandboxID) (changed chan struct{}, stop func()) {
 	changed = make(chan struct{}, 1)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.watchers[id] == nil {
-		p.watchers[id] = map[chan struct{}]bool{}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.watchers[id] == nil {
+		c.watchers[id] = map[chan struct{}]bool{}
 	}
-	p.watchers[id][changed] = true
+	c.watchers[id][changed] = true
 	return changed, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if delete(p.watchers[id], changed); len(p.watchers[id]) == 0 {
-			delete(p.watchers, id)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if delete(c.watchers[id], changed); len(c.watchers[id]) == 0 {
+			delete(c.watchers, id)
 		}
 	}
 }
 
-func (p *Controller) notify(id providers.SandboxID) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for changed := range p.watchers[id] {
+func (c *Controller) notify(id providers.SandboxID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for changed := range c.watchers[id] {
 		select {
 		case changed <- struct{}{}:
 		default:

@@ -15,7 +15,7 @@ func FuzzInput(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		in, err := decode[api.Input](strings.NewReader(body))
 		if err == nil {
-			in, err = cleanInput(in)
+			in, err = cleanInput(in, false)
 		}
 		if err != nil && api.CodeOf(err) == "" || err == nil && in.Kind != api.KindCommand && !filepath.IsLocal(in.Path) {
 			t.Errorf("got %+v, %v", in, err)

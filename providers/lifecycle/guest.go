@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
+	"github.com/wakeproof/wakeproof/providers/agent/resident"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
@@ -19,7 +19,7 @@ func (w *worker) compute() providers.Generation { return cmp.Or(w.sb.Target, w.s
 
 // ask makes one call to the agent. A guest that is coming up or going down gets less time.
 func (w *worker) ask(name string, call func(context.Context, agent.Client) error) error {
-	provider := w.provider
+	provider := w.providerOf(w.sb)
 	if w.sb.Phase != api.PhaseRunning && w.sb.Phase != api.PhaseQuiescing && name != "init" && name != "start" {
 		provider.Timeout = min(provider.Timeout, w.cfg.Policy.StartupTimeout)
 	}
@@ -29,6 +29,9 @@ func (w *worker) ask(name string, call func(context.Context, agent.Client) error
 
 var errOverdue = errors.New("a Turn outlived its timeout, and the guest did not end it")
 
+// turnWait is how long one call waits for a Turn.
+func (w *worker) turnWait() time.Duration { return min(w.cfg.Policy.Timeout/2, time.Minute) }
+
 // execute runs a command to its end, however silent it is. The agent runs each ID only once.
 func (w *worker) execute(name string, id agent.TurnID, cmd providers.Command) (providers.Result, error) {
 	policy := w.cfg.Policy
@@ -36,7 +39,7 @@ func (w *worker) execute(name string, id agent.TurnID, cmd providers.Command) (p
 	for w.Runtime.Now().Before(overdue) {
 		var result *providers.Result
 		err := w.ask(name, func(ctx context.Context, c agent.Client) (err error) {
-			result, err = c.Turn(ctx, agent.Turn{ID: id, Command: cmd, Timeout: policy.TurnTimeout}, min(policy.Timeout/2, time.Minute))
+			result, err = c.Turn(ctx, agent.Turn{ID: id, Command: cmd, Timeout: policy.TurnTimeout}, w.turnWait())
 			return err
 		})
 		if err := cmp.Or(err, w.wanted.Err()); err != nil {
@@ -51,18 +54,12 @@ func (w *worker) execute(name string, id agent.TurnID, cmd providers.Command) (p
 
 // inspect returns the state of the compute.
 func (w *worker) inspect() (providers.State, error) {
-	var info providers.Info
+	var compute providers.Compute
 	err := w.step(w.life, "call:"+string(providers.OpGetInfo), w.id, func() (err error) {
-		info, err = w.provider.GetInfo(w.wanted, w.sb.Allocation.Allocation)
+		compute, err = w.computeOf(w.wanted, w.sb, w.compute())
 		return err
 	})
-	if i := slices.IndexFunc(info.Computes, func(c providers.Compute) bool { return c.Generation == w.compute() }); i >= 0 {
-		return info.Computes[i].State, nil
-	}
-	if err != nil && providers.CodeOf(err) != providers.ErrNotFound {
-		return "", err
-	}
-	return providers.StateAbsent, nil
+	return compute.State, err
 }
 
 // observeCompute checks on a guest that an earlier server left running.
@@ -89,6 +86,8 @@ func (w *worker) guestFailed(failure error) error {
 	switch refused := errors.As(failure, new(*agent.Error)) && !errors.Is(failure, agent.ErrGuest); {
 	case state == providers.StateAbsent:
 		cause = api.Errorf(api.CauseComputeLost, "generation %d is gone: %v", w.compute(), failure)
+	case errors.Is(failure, resident.ErrAbsent) && w.sb.Phase == api.PhaseRunning:
+		cause = api.Errorf(api.CauseComputeLost, "the agent of generation %d has ended: %v", w.compute(), failure)
 	case errors.Is(failure, errOverdue):
 		cause = api.Errorf(api.CauseTurnTimeout, "%v", failure)
 	case refused:

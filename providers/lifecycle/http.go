@@ -17,13 +17,13 @@ import (
 
 // handler is the HTTP API. Reads that decide nothing go straight to the store.
 type handler struct {
-	plane *Controller
-	db    *store.Store
+	controller *Controller
+	db         *store.Store
 }
 
 func (h handler) routes() http.Handler {
 	mux := http.NewServeMux()
-	route(mux, "GET /v1/deployment", func(r *http.Request) (api.Deployment, error) { return h.plane.Deployment(r.Context()) })
+	route(mux, "GET /v1/deployment", func(r *http.Request) (api.Deployment, error) { return h.controller.Deployment(r.Context()) })
 	route(mux, "POST /v1/maintenance/on", h.maintenance(true))
 	route(mux, "POST /v1/maintenance/off", h.maintenance(false))
 	route(mux, "GET /v1/sandboxes", h.list)
@@ -33,8 +33,10 @@ func (h handler) routes() http.Handler {
 	route(mux, "GET /v1/sandboxes/{id}/turns", log(h, h.db.History))
 	route(mux, "POST /v1/sandboxes/{id}/turns", h.submit)
 	route(mux, "GET /v1/sandboxes/{id}/turns/{turn}", h.turn)
+	mux.HandleFunc("PUT /v1/sandboxes/{id}/file", h.upload)
+	mux.HandleFunc("GET /v1/sandboxes/{id}/file", h.download)
 	route(mux, "POST /v1/sandboxes/{id}/{action}", func(r *http.Request) (api.Sandbox, error) {
-		return h.plane.Request(r.Context(), sandboxID(r), api.Action(r.PathValue("action")))
+		return h.controller.Request(r.Context(), sandboxID(r), api.Action(r.PathValue("action")))
 	})
 	route(mux, "/", func(r *http.Request) (struct{}, error) {
 		return struct{}{}, api.Errorf(api.ErrNotFound, "the API has no %.10s %.200q", r.Method, r.URL.Path)
@@ -51,18 +53,29 @@ func route[Out any](mux *http.ServeMux, pattern string, answer func(*http.Reques
 	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, api.MaxRequest)
 		out, err := answer(r)
-		w.Header().Set("Content-Type", "application/json")
-		if err == nil {
-			_ = json.NewEncoder(w).Encode(out)
-			return
-		}
+		reply(w, out, err)
+	})
+}
+
+// reply states its length, so that it is complete even while the request's body is still arriving.
+func reply[Out any](w http.ResponseWriter, out Out, err error) {
+	var body bytes.Buffer
+	status := http.StatusOK
+	if err == nil {
+		err = json.NewEncoder(&body).Encode(out)
+	}
+	if err != nil {
 		refusal, ok := errors.AsType[*api.Error](err)
 		if !ok {
-			refusal = api.Errorf(api.ErrUnavailable, "%v", err)
+			refusal = api.Errorf(api.ErrUnavailable, "%v", err).Of(providers.OwnerHost)
 		}
-		w.WriteHeader(cmp.Or(statusCodes[refusal.Code], http.StatusConflict))
-		_ = json.NewEncoder(w).Encode(refusal)
-	})
+		status = cmp.Or(statusCodes[refusal.Code], http.StatusConflict)
+		_ = json.NewEncoder(&body).Encode(refusal)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(body.Len()))
+	w.WriteHeader(status)
+	_, _ = body.WriteTo(w)
 }
 
 func decode[In any](r io.Reader) (in In, err error) {
@@ -94,10 +107,10 @@ func cursor(r *http.Request) (int64, error) {
 
 func (h handler) maintenance(on bool) func(*http.Request) (api.Deployment, error) {
 	return func(r *http.Request) (api.Deployment, error) {
-		if err := h.plane.SetMaintenance(r.Context(), on); err != nil {
+		if err := h.controller.SetMaintenance(r.Context(), on); err != nil {
 			return api.Deployment{}, err
 		}
-		return h.plane.Deployment(r.Context())
+		return h.controller.Deployment(r.Context())
 	}
 }
 
@@ -119,7 +132,7 @@ func (h handler) create(r *http.Request) (api.Sandbox, error) {
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	return h.plane.Create(r.Context(), req)
+	return h.controller.Create(r.Context(), req)
 }
 
 func (h handler) submit(r *http.Request) (api.Turn, error) {
@@ -127,14 +140,14 @@ func (h handler) submit(r *http.Request) (api.Turn, error) {
 	if err != nil {
 		return api.Turn{}, err
 	}
-	return h.plane.Submit(r.Context(), sandboxID(r), in)
+	return h.controller.Submit(r.Context(), sandboxID(r), in)
 }
 
 // log serves a page of one of a sandbox's lists.
 func log[T any](h handler, read func(context.Context, providers.SandboxID, int64) ([]T, error)) func(*http.Request) ([]T, error) {
 	return func(r *http.Request) ([]T, error) {
 		after, badCursor := cursor(r)
-		sb, err := h.plane.load(r.Context(), sandboxID(r))
+		sb, err := h.controller.load(r.Context(), sandboxID(r))
 		if err := cmp.Or(badCursor, err); err != nil {
 			return nil, err
 		}
@@ -149,13 +162,16 @@ func (h handler) get(r *http.Request) (api.Sandbox, error) {
 		return api.Sandbox{}, err
 	}
 	return await(h, r, func(id providers.SandboxID) (api.Sandbox, bool, error) {
-		sb, err := h.plane.Get(r.Context(), id)
+		sb, err := h.controller.Get(r.Context(), id)
 		return sb, sb.Revision > after, err
 	})
 }
 
 func (h handler) turn(r *http.Request) (api.Turn, error) {
-	name := r.PathValue("turn")
+	return h.awaitTurn(r, r.PathValue("turn"), r.URL.Query().Get("wait") == "true")
+}
+
+func (h handler) awaitTurn(r *http.Request, name string, wait bool) (api.Turn, error) {
 	return await(h, r, func(id providers.SandboxID) (turn api.Turn, done bool, err error) {
 		if err = store.ErrNotFound; validName.MatchString(name) {
 			turn, err = h.db.TurnByID(r.Context(), id, api.TurnID(name))
@@ -163,17 +179,17 @@ func (h handler) turn(r *http.Request) (api.Turn, error) {
 		if errors.Is(err, store.ErrNotFound) {
 			err = api.Errorf(api.ErrNotFound, "sandbox %s has no Turn %.80q, or was deleted", id, name)
 		}
-		return turn, turn.State.Terminal() || r.URL.Query().Get("wait") != "true", err
+		return turn, turn.State.Terminal() || !wait, err
 	})
 }
 
 // await reads again after each commit to the sandbox, until read is done.
 func await[T any](h handler, r *http.Request, read func(providers.SandboxID) (T, bool, error)) (value T, err error) {
-	sb, err := h.plane.load(r.Context(), sandboxID(r))
+	sb, err := h.controller.load(r.Context(), sandboxID(r))
 	if err != nil {
 		return value, err
 	}
-	changed, stop := h.plane.watch(sb.ID)
+	changed, stop := h.controller.watch(sb.ID)
 	defer stop()
 	for {
 		if value, done, err := read(sb.ID); done || err != nil {

@@ -3,11 +3,14 @@ package lifecycle
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
@@ -17,8 +20,9 @@ import (
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
 
-// Parts are a Controller's ties to the world, beside the provider. With them replaced it is
-// deterministic: it starts no goroutine, and blocks only in them, the Caller and the Hook.
+// Parts are a Controller's ties to the world, beside the provider. With them replaced, and with no
+// Transfer and no Policy.CheckEvery, it is deterministic: it starts no goroutine, and blocks only in
+// them, the Caller and the Hook.
 type Parts struct {
 	Store       Store
 	Runtime     Runtime
@@ -48,7 +52,7 @@ type Runtime interface {
 	Now() time.Time
 	// NewID returns prefix, '-', and a part that was never returned before.
 	NewID(prefix string) string
-	// Go runs a sandbox's worker. There is at most one for each sandbox at a time.
+	// Go runs a sandbox's worker, of which there is one at a time, or ends its overdue inputs.
 	Go(sandbox providers.SandboxID, work func())
 	// At calls wake, which does not block, once the clock has reached t.
 	At(t time.Time, wake func()) (cancel func())
@@ -113,8 +117,14 @@ func (HostDirectories) Remove(paths ...string) error {
 	return nil
 }
 
-// Intact implements Directories.
+// Intact implements Directories. A workspace that cannot be read just now is not taken for lost.
 func (HostDirectories) Intact(workspace string, kind providers.WorkspaceKind) bool {
-	entries, err := os.ReadDir(workspace)
-	return err == nil && (kind == providers.WorkspaceDirectory || kind == providers.WorkspaceDisk && len(entries) > 0)
+	dir, err := os.OpenFile(workspace, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err == nil {
+		defer dir.Close()
+		if kind == providers.WorkspaceDisk {
+			_, err = dir.Readdirnames(1)
+		}
+	}
+	return kind != providers.WorkspaceNone && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, io.EOF)
 }

@@ -16,26 +16,26 @@ import (
 )
 
 // Create stores a new sandbox, whose worker then boots it.
-func (p *Controller) Create(ctx context.Context, req api.Create) (api.Sandbox, error) {
+func (c *Controller) Create(ctx context.Context, req api.Create) (api.Sandbox, error) {
 	if err := validateCreate(req); err != nil {
 		return api.Sandbox{}, err
 	}
-	id := p.Runtime.NewID(sandboxPrefix)
+	id := c.Runtime.NewID(sandboxPrefix)
 	sb := store.Sandbox{
 		ID: providers.SandboxID(id), Name: req.Name, Key: req.Key, Configuration: req.Configuration,
-		Workspace: filepath.Join(p.cfg.Dir, "workspaces", id), CreatedAt: p.Runtime.Now(),
+		Workspace: filepath.Join(c.cfg.Dir, "workspaces", id), CreatedAt: c.Runtime.Now(),
 	}
-	err := p.update(ctx, &sb, func(d *draft) error {
+	err := c.update(ctx, &sb, func(d *draft) error {
 		d.enter(api.PhaseAllocating)
 		d.change.Name = "created"
 		return nil
 	})
 	if !errors.As(err, new(store.Refusal)) {
-		p.kick(sb.ID, false) // Even a commit that failed may have landed.
+		c.kick(sb.ID, false) // Even a commit that failed may have landed.
 		return view(sb), err
 	}
 	if req.Key != "" {
-		switch first, err := p.Store.SandboxByKey(ctx, req.Key); {
+		switch first, err := c.Store.SandboxByKey(ctx, req.Key); {
 		case err == nil && first.Name == req.Name && sameConfiguration(first.Configuration, req.Configuration):
 			return view(first), nil
 		case err == nil:
@@ -57,11 +57,11 @@ func sameConfiguration(a, b api.Configuration) bool {
 	return maps.Equal(a.Env, b.Env) && slices.Equal(a.Init, b.Init) && slices.Equal(a.Start, b.Start)
 }
 
-func (p *Controller) load(ctx context.Context, id providers.SandboxID) (store.Sandbox, error) {
+func (c *Controller) load(ctx context.Context, id providers.SandboxID) (store.Sandbox, error) {
 	if !validName.MatchString(string(id)) {
 		return store.Sandbox{}, noSandbox(id, store.ErrNotFound)
 	}
-	sb, err := p.Store.Sandbox(ctx, id)
+	sb, err := c.Store.Sandbox(ctx, id)
 	return sb, noSandbox(id, err)
 }
 
@@ -73,32 +73,37 @@ func noSandbox(id providers.SandboxID, err error) error {
 }
 
 // Get reads a sandbox by its ID or name.
-func (p *Controller) Get(ctx context.Context, id providers.SandboxID) (api.Sandbox, error) {
-	sb, err := p.load(ctx, id)
+func (c *Controller) Get(ctx context.Context, id providers.SandboxID) (api.Sandbox, error) {
+	sb, err := c.load(ctx, id)
 	return view(sb), err
 }
 
 // Request stores an action, which the sandbox's worker then carries out.
-func (p *Controller) Request(ctx context.Context, id providers.SandboxID, action api.Action) (api.Sandbox, error) {
-	sb, err := p.load(ctx, id)
+func (c *Controller) Request(ctx context.Context, id providers.SandboxID, action api.Action) (api.Sandbox, error) {
+	sb, err := c.load(ctx, id)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
 	id = sb.ID
-	err = p.update(ctx, &sb, func(d *draft) error { return d.act(action, p.capabilities) })
+	err = c.update(ctx, &sb, func(d *draft) error { return d.act(action, c.capabilities) })
 	if api.CodeOf(err) == "" {
-		p.kick(id, action == api.ActionStop || action == api.ActionDelete)
+		c.kick(id, action == api.ActionStop || action == api.ActionDelete)
 	}
 	return view(sb), noSandbox(id, err)
 }
 
 // Submit accepts an input, or returns the Turn that its key names already.
-func (p *Controller) Submit(ctx context.Context, id providers.SandboxID, in api.Input) (api.Turn, error) {
-	in, err := cleanInput(in)
+func (c *Controller) Submit(ctx context.Context, id providers.SandboxID, in api.Input) (api.Turn, error) {
+	return c.submit(ctx, id, in, nil)
+}
+
+// submit takes the stream of an input whose bytes are not stored. The caller closes it.
+func (c *Controller) submit(ctx context.Context, id providers.SandboxID, in api.Input, bytesOf *stream) (api.Turn, error) {
+	in, err := cleanInput(in, bytesOf != nil)
 	if err != nil {
 		return api.Turn{}, err
 	}
-	sb, err := p.load(ctx, id)
+	sb, err := c.load(ctx, id)
 	if err != nil {
 		return api.Turn{}, err
 	}
@@ -107,17 +112,24 @@ func (p *Controller) Submit(ctx context.Context, id providers.SandboxID, in api.
 	fmt.Fprintf(digest, "%q %q %q ", in.Kind, in.Argv, in.Path)
 	digest.Write(in.Data)
 	turn := store.Turn{Digest: digest.Sum(nil), Data: in.Data, Turn: api.Turn{
-		ID: api.TurnID(p.Runtime.NewID("turn")), Sandbox: id, Key: in.Key, Kind: in.Kind, Argv: in.Argv, Path: in.Path, State: api.TurnPending,
+		ID: api.TurnID(c.Runtime.NewID("turn")), Sandbox: id, Key: in.Key, Kind: in.Kind, Argv: in.Argv, Path: in.Path, State: api.TurnPending,
+		Deadline: in.Deadline.UTC(), Streamed: bytesOf != nil,
 	}}
-	err = p.update(ctx, &sb, func(d *draft) error {
+	if turn.Streamed {
+		c.attach(turn.ID, bytesOf)
+	}
+	err = c.update(ctx, &sb, func(d *draft) error {
 		err := d.admit()
 		turn.Seq, turn.AcceptedAt, d.change.Accept = d.Accepted, d.now, &turn
+		if !turn.Deadline.IsZero() {
+			d.Deadlines = append(slices.Clip(d.Deadlines), store.Deadline{Seq: turn.Seq, At: turn.Deadline})
+		}
 		return err
 	})
 	if refused := api.CodeOf(err) != "" || errors.Is(err, store.ErrTaken); !refused {
-		p.kick(id, false)
+		c.kick(id, false)
 	} else if in.Key != "" {
-		switch first, err := p.Store.TurnByKey(ctx, id, in.Key); {
+		switch first, err := c.Store.TurnByKey(ctx, id, in.Key); {
 		case err == nil && bytes.Equal(first.Digest, turn.Digest):
 			return first.Turn, nil
 		case err == nil:

@@ -43,58 +43,62 @@ func Serve(ctx context.Context, cfg Config) (err error) {
 	defer unlisten()
 
 	runtime := new(hostRuntime)
-	p, err := Open(ctx, cfg, Parts{Store: db, Runtime: runtime, Directories: HostDirectories{}})
+	c, err := Open(ctx, cfg, Parts{Store: db, Runtime: runtime, Directories: HostDirectories{}})
 	if err != nil {
 		return err
 	}
 	server := &http.Server{
-		Handler: handler{p, db}.routes(), BaseContext: func(net.Listener) context.Context { return p.life },
+		Handler: handler{c, db}.routes(), BaseContext: func(net.Listener) context.Context { return c.life },
 		ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
 	}
-	go func() { p.end(server.Serve(listener)) }()
+	go func() { c.end(server.Serve(listener)) }()
 	if cfg.Ready != nil {
 		cfg.Ready()
 	}
 
-	for p.life.Err() == nil {
-		lost := lease.Wait(p.life)
-		if p.life.Err() == nil {
-			p.cfg.Log.Warn("the connection that holds the lease is lost; taking it again", "error", lost)
-			lease = p.regain(db, lease)
+	for c.life.Err() == nil {
+		lost := lease.Wait(c.life)
+		if c.life.Err() == nil {
+			c.cfg.Log.Warn("the connection that holds the lease is lost; taking it again", "error", lost)
+			lease = c.regain(db, lease)
 		}
 	}
 	_ = server.Close()
-	// A kick that saw the plane alive has started its worker once the lock is free.
-	p.mu.Lock()
-	for _, w := range p.workers {
+	// A kick that saw the controller alive has started its worker once the lock is free.
+	c.mu.Lock()
+	for _, w := range c.workers {
 		if w.cancelTimer != nil {
 			w.cancelTimer()
 		}
 	}
-	p.mu.Unlock()
+	for _, t := range c.tracked {
+		t.cancelExpiry()
+	}
+	c.mu.Unlock()
 	runtime.workers.Wait()
+	c.monitor.watches.Wait()
 	if ctx.Err() != nil {
 		return nil
 	}
-	return context.Cause(p.life)
+	return context.Cause(c.life)
 }
 
-// regain waits out a restart of PostgreSQL, and ends the plane if another server got in first.
-func (p *Controller) regain(db *store.Store, lease *store.Lease) *store.Lease {
-	for lease.Release(); p.life.Err() == nil; {
-		next, err := db.Acquire(p.life)
+// regain waits out a restart of PostgreSQL, and ends the controller if another server got in first.
+func (c *Controller) regain(db *store.Store, lease *store.Lease) *store.Lease {
+	for lease.Release(); c.life.Err() == nil; {
+		next, err := db.Acquire(c.life)
 		if err == nil || errors.Is(err, ErrLeaseHeld) {
 			// The lock alone does not tell: its holder may be this server's own dead session.
-			if errors.Is(db.Holds(p.life, p.epoch), ErrLeaseLost) {
-				p.end(ErrLeaseLost)
+			if errors.Is(db.Holds(c.life, c.epoch), ErrLeaseLost) {
+				c.end(ErrLeaseLost)
 			}
 		}
 		if err == nil {
 			return next
 		}
 		select {
-		case <-p.life.Done():
-		case <-time.After(p.cfg.Policy.Backoff):
+		case <-c.life.Done():
+		case <-time.After(c.cfg.Policy.Backoff):
 		}
 	}
 	return lease

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"slices"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers/agent"
@@ -100,19 +101,43 @@ func (d *draft) strand(cause *api.Error) {
 
 // dispatch marks the head of the queue as sent, before it is.
 func (d *draft) dispatch(head api.Turn) {
-	head.State, head.Generation, head.StartedAt = api.TurnDispatched, d.Generation, d.now
-	d.Dispatched = true
-	d.change.Update = append(d.change.Update, head)
+	switch {
+	case head.Seq != d.Finished+1: // There is none, or its deadline has ended it since it was read.
+	case head.Overdue(d.now):
+		d.finish(head, missedDeadline(head))
+	default:
+		head.State, head.Generation, head.StartedAt = api.TurnDispatched, d.Generation, d.now
+		d.Dispatched = true
+		d.update(head)
+	}
 }
 
-// finish ends the head of the queue: with its result, or with a cause.
-func (d *draft) finish(head api.Turn, cause *api.Error) {
-	head.State, head.Cause, head.FinishedAt = api.TurnCompleted, cause, d.now
+// finish ends a Turn: with its result, or with a cause. Only a deadline ends any but the head of the queue.
+func (d *draft) finish(turn api.Turn, cause *api.Error) {
+	turn.State, turn.Cause, turn.FinishedAt = api.TurnCompleted, cause, d.now
 	if cause != nil {
-		head.State = api.TurnFailed
+		turn.State = api.TurnFailed
 	}
-	d.Finished, d.Dispatched, d.IdleSince = head.Seq, false, d.now
-	d.change.Update = append(d.change.Update, head)
+	d.update(turn)
+	if turn.Seq != d.Finished+1 {
+		d.Expired = append(slices.Clip(d.Expired), turn.Seq)
+		return
+	}
+	d.Finished, d.Dispatched, d.IdleSince = turn.Seq, false, d.now
+	for slices.Contains(d.Expired, d.Finished+1) {
+		d.Finished++
+	}
+	d.Expired = slices.DeleteFunc(slices.Clone(d.Expired), func(seq int64) bool { return seq <= d.Finished })
+}
+
+// update stores a Turn that waits no longer.
+func (d *draft) update(turn api.Turn) {
+	d.Deadlines = slices.DeleteFunc(slices.Clone(d.Deadlines), func(due store.Deadline) bool { return due.Seq == turn.Seq })
+	d.change.Update = append(d.change.Update, turn)
+}
+
+func missedDeadline(turn api.Turn) *api.Error {
+	return api.Errorf(api.CauseDeadline, "it had not started by %s, and will not run", turn.Deadline.Format(time.RFC3339Nano))
 }
 
 // failureOf never claims that a Turn which may have reached the guest did not run.

@@ -26,13 +26,17 @@ func (w *worker) becomeReady() error {
 		return err
 	}
 	return w.commit(w.samePhase(), func(d *draft) {
-		if d.ready(); head.Seq != 0 {
-			d.dispatch(head.Turn)
-		}
+		d.ready()
+		d.dispatch(head.Turn)
 	})
 }
 
+// dispatch first hears from the guest. Once a Turn is sent, nobody can tell whether a guest that is
+// found dead had died before it.
 func (w *worker) dispatch() error {
+	if sound, err := w.check(); !sound {
+		return err
+	}
 	head, err := w.head()
 	if err != nil {
 		return err
@@ -53,30 +57,56 @@ func (w *worker) follow() error {
 		w.pause = w.Runtime.Now().Add(w.cfg.Policy.Backoff)
 		return errOvertaken
 	}
-	var cause *api.Error
-	switch err := w.send(&head); {
-	case err == nil:
-	case errors.Is(err, agent.ErrOutcomeLost):
-		cause = api.Errorf(api.CauseOutcomeUnknown, "outcome unknown: %v", err)
-	case errors.Is(err, agent.ErrNotFound):
-		cause = api.Errorf(api.ErrNotFound, "%v", err)
-	case errors.Is(err, agent.ErrBadRequest) || errors.Is(err, agent.ErrGuest) || errors.Is(err, agent.ErrBusy):
-		cause = api.Errorf(api.CauseRefused, "%v", err)
-	default:
+	err = w.send(&head)
+	cause := turnCause(err)
+	if err != nil && cause == nil {
 		return w.guestFailed(err)
 	}
+	w.suspected = w.suspected || cause != nil // A workspace that has failed often shows first in this way.
 	return w.commit(w.samePhase(), func(d *draft) {
 		d.change.Name = "finished"
 		d.finish(head.Turn, cause)
 	})
 }
 
+// turnCause is nil unless the error is a Turn's last word. Any other is about the guest.
+func turnCause(err error) *api.Error {
+	switch cause, ok := errors.AsType[*api.Error](err); {
+	case ok:
+		return cause
+	case errors.Is(err, agent.ErrOutcomeLost):
+		return api.Errorf(api.CauseOutcomeUnknown, "outcome unknown: %v", err)
+	case errors.Is(err, agent.ErrNotFound):
+		return api.Errorf(api.ErrNotFound, "%v", err)
+	case errors.Is(err, agent.ErrBadRequest) || errors.Is(err, agent.ErrGuest) || errors.Is(err, agent.ErrBusy):
+		return api.Errorf(api.CauseRefused, "%v", err)
+	}
+	return nil
+}
+
+// withdraw returns a cause if an overdue Turn has not reached the guest, which it then never does.
+func (w *worker) withdraw(turn api.Turn) error {
+	return w.ask("withdraw", func(ctx context.Context, c agent.Client) error {
+		inTime, err := c.Withdraw(ctx, agent.TurnID(turn.ID))
+		if inTime {
+			return missedDeadline(turn)
+		}
+		return err
+	})
+}
+
 func (w *worker) send(turn *store.Turn) error {
+	// A server that died just after the dispatch may not have sent it.
+	if turn.Overdue(w.Runtime.Now()) && !turn.Streamed {
+		if err := w.withdraw(turn.Turn); err != nil {
+			return err
+		}
+	}
 	switch turn.Kind {
 	case api.KindUpload:
-		return w.ask("upload", func(ctx context.Context, c agent.Client) error {
-			return c.UploadOnce(ctx, agent.TurnID(turn.ID), turn.Path, turn.Data)
-		})
+		return w.upload(turn)
+	case api.KindDownload:
+		return w.download(turn)
 	case api.KindList:
 		return w.ask("list", func(ctx context.Context, c agent.Client) error {
 			entries, err := c.List(ctx, turn.Path)

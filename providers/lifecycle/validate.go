@@ -47,7 +47,7 @@ func validateText(what string, limit int, parts ...string) error {
 }
 
 // cleanInput checks an input, and fills in its defaults.
-func cleanInput(in api.Input) (api.Input, error) {
+func cleanInput(in api.Input, streamed bool) (api.Input, error) {
 	const maxPath = 4096
 	err := cmp.Or(validateText("the key", api.MaxKey, in.Key), validateText("the command", api.MaxText, in.Argv...), validateText("the path", maxPath, in.Path))
 	if err != nil {
@@ -56,20 +56,25 @@ func cleanInput(in api.Input) (api.Input, error) {
 	if len(in.Data) > api.MaxData {
 		return in, api.Errorf(api.ErrTooLarge, "the data has %d bytes; the limit is %d", len(in.Data), api.MaxData)
 	}
+	if year := in.Deadline.UTC().Year(); year < 1 || year > 9999 {
+		return in, api.Errorf(api.ErrBadRequest, "the deadline must lie in the years 1 to 9999")
+	}
 	switch in.Kind = cmp.Or(in.Kind, api.KindCommand); in.Kind {
 	case api.KindCommand:
 		if len(in.Argv) == 0 || in.Argv[0] == "" || in.Path != "" {
 			return in, api.Errorf(api.ErrBadRequest, "a command needs argv, and takes no path")
 		}
-	case api.KindUpload, api.KindList:
+	case api.KindUpload, api.KindDownload, api.KindList:
 		path, err := agent.WorkspacePath(in.Path)
 		switch {
 		case err != nil:
 			return in, api.Errorf(api.ErrBadRequest, "the path %.200q leaves the workspace", in.Path)
+		case in.Kind == api.KindDownload && !streamed:
+			return in, api.Errorf(api.ErrBadRequest, "a download is a GET of the sandbox's file")
 		case len(in.Argv) > 0 || in.Kind == api.KindList && len(in.Data) > 0:
 			return in, api.Errorf(api.ErrBadRequest, "a file operation takes no argv, and a listing no data")
-		case in.Kind == api.KindUpload && (path == "." || strings.HasSuffix(in.Path, "/")):
-			return in, api.Errorf(api.ErrBadRequest, "an upload needs the path of a file, not %.200q", in.Path)
+		case in.Kind != api.KindList && (path == "." || strings.HasSuffix(in.Path, "/")):
+			return in, api.Errorf(api.ErrBadRequest, "the %s needs the path of a file, not %.200q", in.Kind, in.Path)
 		}
 		in.Path = path
 	default:

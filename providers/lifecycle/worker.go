@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
 
@@ -17,13 +18,17 @@ type worker struct {
 
 	// Guarded by Controller.mu.
 	running, dirty bool
-	cancelTimer    func()
-	interrupt      context.CancelFunc
+	// reported: Suspect was called.
+	reported    bool
+	cancelTimer func()
+	interrupt   context.CancelFunc
 
 	// sb is the newest record that the worker knows.
 	sb store.Sandbox
 	// wanted ends early when the sandbox is stopped or deleted. Calls to the guest run under it.
 	wanted context.Context
+	// suspected lasts until the guest is found sound, or no longer runs.
+	suspected bool
 	// pause, if a task sets it, is when to try again unless something happens first.
 	pause time.Time
 	// troubles counts the calls in a row that settled nothing, since troubledSince.
@@ -36,42 +41,42 @@ type worker struct {
 var errOvertaken = errors.New("the sandbox has moved on")
 
 // takeUp sets a timer for each sandbox that is at rest, and wakes the others.
-func (p *Controller) takeUp(sandboxes []store.Sandbox) {
+func (c *Controller) takeUp(sandboxes []store.Sandbox) {
 	for _, sb := range sandboxes {
-		if task, next := p.decide(sb, p.Runtime.Now()); task != nil {
-			p.kick(sb.ID, false)
+		if task, next := c.decide(sb, c.Runtime.Now()); task != nil {
+			c.kick(sb.ID, false)
 		} else {
-			p.mu.Lock()
-			if w := p.worker(sb.ID); !w.running {
+			c.mu.Lock()
+			if w := c.worker(sb.ID); !w.running {
 				w.rest(next)
 			}
-			p.mu.Unlock()
+			c.mu.Unlock()
 		}
 	}
 }
 
-func (p *Controller) worker(id providers.SandboxID) *worker {
-	if p.workers[id] == nil {
-		p.workers[id] = &worker{Controller: p, id: id}
+func (c *Controller) worker(id providers.SandboxID) *worker {
+	if c.workers[id] == nil {
+		c.workers[id] = &worker{Controller: c, id: id}
 	}
-	return p.workers[id]
+	return c.workers[id]
 }
 
 // kick has the sandbox's worker read the record again.
-func (p *Controller) kick(id providers.SandboxID, interrupt bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.life.Err() != nil {
+func (c *Controller) kick(id providers.SandboxID, interrupt bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() != nil {
 		return
 	}
-	w := p.worker(id)
+	w := c.worker(id)
 	w.dirty = true
 	if interrupt && w.interrupt != nil {
 		w.interrupt()
 	}
 	if !w.running {
 		w.running = true
-		p.Runtime.Go(id, w.run)
+		c.Runtime.Go(id, w.run)
 	}
 }
 
@@ -93,6 +98,7 @@ func (w *worker) run() {
 		wanted, interrupt := context.WithCancel(w.life)
 		w.mu.Lock()
 		reload := w.dirty
+		w.suspected, w.reported = w.suspected || w.reported, false
 		w.dirty, w.wanted, w.interrupt = false, wanted, interrupt
 		w.mu.Unlock()
 
@@ -100,7 +106,7 @@ func (w *worker) run() {
 		interrupt()
 
 		w.mu.Lock()
-		done := !busy && !w.dirty
+		done := !busy && !w.dirty && !w.reported
 		if done {
 			w.rest(next)
 		}
@@ -118,10 +124,14 @@ func (w *worker) advance(reload bool) (next time.Time, busy bool) {
 		w.sb, err = w.Store.Sandbox(w.life, w.id)
 	}
 	if err == nil {
+		w.track(w.sb) // A commit that was reported as failed may have landed.
 		if w.sb.Transition != w.transition {
 			w.transition, w.troubles = w.sb.Transition, 0
 		}
 		task, due := w.decide(w.sb, w.Runtime.Now())
+		if w.suspected = w.suspected && w.sb.Phase == api.PhaseRunning; w.suspected && task == nil {
+			task = (*worker).examine
+		}
 		if task == nil {
 			return due, false
 		}
@@ -129,7 +139,10 @@ func (w *worker) advance(reload bool) (next time.Time, busy bool) {
 		err = task(w)
 	}
 	switch {
-	case errors.Is(err, store.ErrNotFound) || w.life.Err() != nil:
+	case errors.Is(err, store.ErrNotFound):
+		w.forget(w.id)
+		return time.Time{}, false
+	case w.life.Err() != nil:
 		return time.Time{}, false
 	case err == nil || errors.Is(err, errOvertaken):
 		return w.pause, w.pause.IsZero()
@@ -180,8 +193,4 @@ func (w *worker) persevere(tries int, patience time.Duration) bool {
 		w.pause = now.Add(w.cfg.Policy.backoff(w.troubles - 1))
 	}
 	return true
-}
-
-func (w *worker) workspaceIntact(sb store.Sandbox) bool {
-	return w.Directories.Intact(sb.Workspace, w.capabilities.Workspace)
 }

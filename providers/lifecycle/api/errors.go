@@ -1,8 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/wakeproof/wakeproof/providers"
 )
 
 // Code classifies a refusal or a cause. It is an error itself, so that errors.Is works.
@@ -47,23 +50,48 @@ const (
 	CauseCapacity           Code = "capacity"
 	CauseStopped            Code = "stopped"
 	CauseDeleted            Code = "deleted"
+	CauseDeadline           Code = "deadline_exceeded" // the input had not started by then, and never will
+	CauseTransferFailed     Code = "transfer_failed"
+	CauseWorkspaceMissing   Code = "workspace_missing"
+	CauseWorkspaceFailed    Code = "workspace_failed" // it stopped taking writes
+	CauseRelocated          Code = "relocated"        // the data directory was copied or moved
 )
 
 // Error is a refusal or a cause. Its message may hold text from a helper or a guest.
 type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
+	// Owner is who must act, where that is known.
+	Owner providers.Owner `json:"owner,omitempty"`
 }
 
-// Errorf makes an Error. It clips the message, which is stored with every later revision.
+// Errorf makes an Error, with the owner of the first error among the arguments that has one. It
+// clips the message, which is stored with every later revision.
 func Errorf(code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: fmt.Sprintf("%.4000s", fmt.Sprintf(format, args...))}
+	var owner providers.Owner
+	for _, arg := range args {
+		if cause, ok := arg.(error); ok && cause != error((*Error)(nil)) {
+			owner = cmp.Or(owner, providers.OwnerOf(cause))
+		}
+	}
+	return &Error{Code: code, Message: fmt.Sprintf("%.4000s", fmt.Sprintf(format, args...)), Owner: owner}
+}
+
+// Of gives the error an owner, unless it has one.
+func (e *Error) Of(owner providers.Owner) *Error {
+	e.Owner = cmp.Or(e.Owner, owner)
+	return e
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 
-// Unwrap returns the code.
-func (e *Error) Unwrap() error { return e.Code }
+// Unwrap returns the code, under the owner.
+func (e *Error) Unwrap() error {
+	if e.Owner == "" {
+		return e.Code
+	}
+	return e.Owner.Own(e.Code)
+}
 
 // CodeOf returns the code in err's chain, or "" if there is none.
 func CodeOf(err error) Code {

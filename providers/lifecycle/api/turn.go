@@ -8,7 +8,7 @@ import (
 
 // Limits of the API. Input past them is refused.
 const (
-	// MaxData bounds an input's standard input and an uploaded file.
+	// MaxData bounds an Input's Data. A Transfer has no such limit.
 	MaxData = 4 << 20
 	// MaxRequest bounds an encoded request.
 	MaxRequest = 6 << 20
@@ -33,6 +33,8 @@ const (
 	KindCommand TurnKind = "command"
 	KindUpload  TurnKind = "upload"
 	KindList    TurnKind = "list"
+	// KindDownload is made only by a Transfer.
+	KindDownload TurnKind = "download"
 )
 
 // Input is work to run in the guest. A sandbox runs its inputs one at a time, in order.
@@ -46,7 +48,22 @@ type Input struct {
 	Path string `json:"path,omitempty"`
 	// Data is the command's standard input, or the file's content.
 	Data []byte `json:"data,omitempty"`
+	// Deadline, if set, is when the input fails with CauseDeadline unless it has started. It does
+	// not bound how long the input runs.
+	Deadline time.Time `json:"deadline,omitzero"`
 }
+
+// Transfer asks for an upload or a download of any size. It queues as an Input does, but lasts only
+// as long as the request that carries the bytes.
+type Transfer struct {
+	// Path is the file's, relative to the workspace.
+	Path string
+	// Deadline is as for an Input.
+	Deadline time.Time
+}
+
+// TurnHeader names, in the reply to a download, the Turn that has the cause if the bytes end early.
+const TurnHeader = "Wakeproof-Turn"
 
 // TurnState is how far a Turn has come.
 type TurnState string
@@ -73,6 +90,10 @@ type Turn struct {
 	Argv  []string  `json:"argv,omitempty"`
 	Path  string    `json:"path,omitempty"`
 	State TurnState `json:"state"`
+	// Deadline is the input's.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Streamed says that the file's bytes travel with a request, and are not stored.
+	Streamed bool `json:"streamed,omitempty"`
 	// Generation is the compute that it was dispatched to.
 	Generation providers.Generation `json:"generation,omitempty"`
 	Result     *providers.Result    `json:"result,omitempty"`
@@ -85,6 +106,9 @@ type Turn struct {
 	StartedAt  time.Time `json:"started_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
+
+// Overdue reports whether it is too late for the Turn to start.
+func (t Turn) Overdue(now time.Time) bool { return !t.Deadline.IsZero() && !now.Before(t.Deadline) }
 
 // File is one entry of a workspace listing.
 type File struct {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 
@@ -38,30 +39,40 @@ func post[Out, In any](ctx context.Context, c *Client, path string, in In) (out 
 	if len(body) > api.MaxRequest {
 		return out, api.Errorf(api.ErrTooLarge, "the request has %d bytes; the limit is %d", len(body), api.MaxRequest)
 	}
-	return call[Out](ctx, c, http.MethodPost, path, body)
+	return call[Out](ctx, c, http.MethodPost, path, bytes.NewReader(body))
 }
 
-func call[Out any](ctx context.Context, c *Client, method, path string, body []byte) (out Out, err error) {
-	req, err := http.NewRequestWithContext(ctx, method, "http://wakeproof/v1"+path, bytes.NewReader(body))
+func call[Out any](ctx context.Context, c *Client, method, path string, body io.Reader) (out Out, err error) {
+	resp, err := c.send(ctx, method, path, body)
 	if err != nil {
 		return out, err
 	}
-	resp, err := c.http.Do(req)
-	if err != nil {
+	defer resp.Body.Close()
+	if err := json.NewDecoder(resp.Body).Decode(&out); err != nil {
 		return out, unavailable(ctx, err)
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusOK {
-		if err := json.NewDecoder(resp.Body).Decode(&out); err != nil {
-			return out, unavailable(ctx, err)
-		}
-		return out, nil
+	return out, nil
+}
+
+// send returns a reply that is no refusal.
+func (c *Client) send(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://wakeproof/v1"+path, body)
+	if err != nil {
+		return nil, err
 	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, unavailable(ctx, err)
+	}
+	if resp.StatusCode == http.StatusOK {
+		return resp, nil
+	}
+	defer resp.Body.Close()
 	refusal := new(api.Error)
 	if err := json.NewDecoder(resp.Body).Decode(refusal); err != nil || refusal.Code == "" {
-		return out, unavailable(ctx, fmt.Errorf("unexpected reply %s", resp.Status))
+		return nil, unavailable(ctx, fmt.Errorf("unexpected reply %s", resp.Status))
 	}
-	return out, refusal
+	return nil, refusal
 }
 
 func unavailable(ctx context.Context, err error) error {

@@ -53,12 +53,6 @@ func (c *Client) Exec(id providers.SandboxID) providers.Exec {
 	}
 }
 
-// Upload writes a workspace file, and returns once it is synced.
-func (c *Client) Upload(ctx context.Context, id providers.SandboxID, path string, data []byte) error {
-	_, err := c.Run(ctx, id, api.Input{Kind: api.KindUpload, Path: path, Data: data})
-	return err
-}
-
 // Files lists a directory of the workspace; "" is its top.
 func (c *Client) Files(ctx context.Context, id providers.SandboxID, dir string) ([]api.File, error) {
 	turn, err := c.Run(ctx, id, api.Input{Kind: api.KindList, Path: dir})

@@ -70,16 +70,25 @@ type Sandbox struct {
 	RetainedUntil time.Time            `json:"retained_until,omitzero"`
 	Consumed      []providers.Snapshot `json:"consumed,omitempty"`
 
-	// Turns end in order, so those after Finished, up to Accepted, are the queue.
-	Accepted int64 `json:"accepted,omitempty"`
-	Finished int64 `json:"finished,omitempty"`
+	// The Turns after Finished, up to Accepted, are the queue, but for the Expired, which a deadline
+	// has ended out of order. Deadlines are those of the Turns that wait to be dispatched.
+	Expired   []int64    `json:"expired,omitempty"`
+	Deadlines []Deadline `json:"deadlines,omitempty"`
+	Accepted  int64      `json:"accepted,omitempty"`
+	Finished  int64      `json:"finished,omitempty"`
 	// Dispatched: the head of the queue may have reached the guest.
 	Dispatched bool      `json:"dispatched,omitempty"`
 	IdleSince  time.Time `json:"idle_since,omitzero"`
 }
 
+// Deadline is that of one Turn.
+type Deadline struct {
+	Seq int64     `json:"seq"`
+	At  time.Time `json:"at"`
+}
+
 // Pending counts the unfinished Turns.
-func (s Sandbox) Pending() int { return int(s.Accepted - s.Finished) }
+func (s Sandbox) Pending() int { return int(s.Accepted-s.Finished) - len(s.Expired) }
 
 // Evictable reports whether capacity pressure may consider the sandbox.
 func (s Sandbox) Evictable() bool {
@@ -97,6 +106,15 @@ type Allocation struct {
 	// InUse: the backend may hold something of it. Otherwise only its directories exist.
 	InUse   bool      `json:"in_use,omitempty"`
 	RenewAt time.Time `json:"renew_at,omitzero"`
+	// Guest is nil where version 1 made the allocation and its helper does not tell.
+	Guest *Guest `json:"guest,omitempty"`
+}
+
+// Guest is what an allocation boots and restores, whatever the server is configured with later.
+type Guest struct {
+	// Spec has no Env: that may hold secrets, and counts only at the boot.
+	Spec     providers.Spec `json:"spec"`
+	Firmware string         `json:"firmware,omitempty"`
 }
 
 // Attempt is a mutation whose outcome is not recorded yet.
