@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 )
 
 // begin stores a new attempt, and then sends it. This is the only place that sends one: whoever
@@ -132,8 +134,21 @@ func (c *Controller) guestOf(sb store.Sandbox) *store.Guest {
 
 func (c *Controller) providerOf(sb store.Sandbox) providers.Client {
 	provider := c.provider
+	provider.Caller = providers.CallerFunc(func(ctx context.Context, req providers.Request) (providers.Reply, error) {
+		ctx = c.withSecrets(ctx, sb)
+		reply, err := c.provider.Caller.Call(ctx, req)
+		// What a failed call to the agent printed is quoted in a cause. A Turn's output travels within a reply.
+		if result := reply.Result; result != nil && len(result.Stderr) > 0 {
+			result.Stderr = []byte(secrets.Redact(ctx, result.Stderr))
+		}
+		return reply, err
+	})
 	provider.Config.Firmware = cmp.Or(c.guestOf(sb).Firmware, provider.Config.Firmware)
 	return provider
+}
+
+func (c *Controller) withSecrets(ctx context.Context, sb store.Sandbox) context.Context {
+	return secrets.With(ctx, secrets.Of(c.cfg.Spec.Env, sb.Configuration.Env))
 }
 
 // environment is what a sandbox's Turns run with.

@@ -9,6 +9,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 )
 
 // allocate claims an allocation and then, as a task of its own, makes its directories. They are
@@ -96,7 +97,8 @@ func (w *worker) setUp(name string, argv []string) (ok bool, err error) {
 	case err != nil:
 		return false, w.guestFailed(err)
 	case result.ExitCode != 0:
-		cause = api.Errorf(api.CauseInitFailed, "the %s command exited %d: %q", name, result.ExitCode, result.Stderr[max(0, len(result.Stderr)-1000):])
+		said := secrets.Redact(w.withSecrets(w.life, w.sb), result.Stderr)
+		cause = api.Errorf(api.CauseInitFailed, "the %s command exited %d: %q", name, result.ExitCode, said[max(0, len(said)-1000):]).Of(providers.OwnerWorkload)
 	default:
 		return true, nil
 	}
