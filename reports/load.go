@@ -14,10 +14,8 @@ import (
 // Limits on a report that is read.
 const (
 	maxFileBytes = 256 << 20
-	// maxObjects bounds memory: three bytes of JSON can stand for a struct of hundreds.
-	maxObjects = 3_000_000
-	maxSeries  = 2000
-	maxShards  = 10_000
+	maxSeries    = 2000
+	maxShards    = 10_000
 	// maxOperations bounds the samples and failures of all series together.
 	maxOperations = 5_000_000
 	maxSampleMS   = 1e12
@@ -43,28 +41,29 @@ func Load(path string) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A pipe has no size, so the limit is applied again to what was read.
-	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), maxFileBytes)+bytes.MinRead))
-	if info.Size() <= maxFileBytes {
-		if _, err := data.ReadFrom(io.LimitReader(file, maxFileBytes+1)); err != nil {
-			return nil, err
-		}
-	}
-	if max(info.Size(), int64(data.Len())) > maxFileBytes {
-		return nil, fmt.Errorf("%s: a report may have %d MiB at most", path, maxFileBytes>>20)
-	}
-	r, err := parse(data.Bytes())
+	r, err := read(file, info.Size())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s", path, Safe(err.Error()))
 	}
 	return r, nil
 }
 
-func parse(data []byte) (*Report, error) {
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	if tooManyObjects(data) {
-		return nil, fmt.Errorf("a report may have %d JSON objects at most", maxObjects)
+// read is given the size that is expected. A pipe has none, so the limit is also applied to what comes.
+func read(from io.Reader, size int64) (*Report, error) {
+	var data bytes.Buffer
+	if size <= maxFileBytes {
+		data.Grow(int(size))
+		if _, err := io.Copy(io.MultiWriter(&counter{entries: map[string]int{}}, &data), io.LimitReader(from, maxFileBytes+1)); err != nil {
+			return nil, err
+		}
 	}
+	if max(size, int64(data.Len())) > maxFileBytes {
+		return nil, fmt.Errorf("a report may have %d MiB at most", maxFileBytes>>20)
+	}
+	return decode(bytes.TrimPrefix(data.Bytes(), []byte("\uFEFF")))
+}
+
+func decode(data []byte) (*Report, error) {
 	var r Report
 	err := json.Unmarshal(data, &r)
 	// Another version's fields may not fit ours, and then its number is the better explanation.
@@ -83,24 +82,6 @@ func parse(data []byte) (*Report, error) {
 		return nil, fmt.Errorf("its verdict is %q, but no check bears that out: it has been altered", stated)
 	}
 	return &r, nil
-}
-
-func tooManyObjects(data []byte) bool {
-	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("null")) <= maxObjects {
-		return false
-	}
-	objects, quoted := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case !quoted && (c == '{' || c == 'n'): // a null in a list makes a struct too
-			objects++
-		}
-	}
-	return objects > maxObjects
 }
 
 func (r *Report) validate() error {

@@ -42,8 +42,8 @@ func TestBadReportsAreRefusedByCause(t *testing.T) {
 		start + `"latencies":[{"failures":9223372036854775807}]}`:                                 "timed operations at most",
 		start + `"verdict":"fail","complete":true,"scenarios":[{"checks":[{"verdict":"pass"}]}]}`: "altered",
 		start + `"x":` + strings.Repeat("[", 100_000):                                             "depth",
-		start + `"scenarios":[` + strings.Repeat("{},", maxObjects):                               "objects at most",
-		start + `"scenarios":[` + strings.Repeat("null,", maxObjects):                             "objects at most",
+		start + `"scenarios":[` + strings.Repeat("{},", maxEntries):                               "entries at most",
+		start + `"scenarios":[` + strings.Repeat("null,", maxEntries):                             "entries at most",
 	} {
 		if _, err := parse([]byte(content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %v, want %q", content, err, want)
