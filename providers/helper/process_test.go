@@ -88,19 +88,22 @@ func TestAHelperThatMisbehavesGivesNoReply(t *testing.T) {
 		`echo '{}'`:                  "not a reply",
 		`exec yes`:                   "more than",
 		`echo '{"wire_version": 1}'`: "no description",
-		`echo '{"wire_version": 1, "error": {"code": "maybe"}}'`: `unknown error code "maybe"`,
-		`echo '{"wire_version": 1, "description": {}} {}'`:       "not a reply",
-		`echo '{"wire_version": 2, "error": 5}'`:                 "speaks wire version 2",
+		`echo '{"wire_version": 1, "error": {"code": "maybe"}}'`:                 `unknown error code "maybe"`,
+		`echo '{"wire_version": 1, "description": {}} {}'`:                       "not a reply",
+		`echo '{"wire_version": 1, "error": {"code": "backend", "owner": "x"}}'`: "unknown owner",
+		`echo '{"wire_version": 2, "error": 5}'`:                                 "speaks wire version 2",
 	} {
 		client := providers.Client{Caller: helper.Process{Path: "/bin/sh", Args: []string{"-c", script}}, Timeout: time.Minute}
-		if _, err := client.Describe(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", script, err, want)
+		if _, err := client.Describe(t.Context()); providers.OwnerOf(err) != providers.OwnerHelper || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, owned by %q; want %q", script, err, providers.OwnerOf(err), want)
 		}
 	}
 	client := providers.Client{Caller: helper.Process{Path: "sleep", Args: []string{"600"}}, Timeout: 50 * time.Millisecond}
 	_, err := client.Describe(t.Context())
 	expect(t, err, providers.ErrTimeout)
-	expect(t, err, providers.ErrUnconfirmed)
+	if expect(t, err, providers.ErrUnconfirmed); providers.OwnerOf(err) != providers.OwnerHelper {
+		t.Errorf("a hang is owned by %q", providers.OwnerOf(err))
+	}
 }
 
 func TestTheBundledHelperRefusesBadRequestsByName(t *testing.T) {

@@ -15,7 +15,6 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/controlplane/history"
 	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
-	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
@@ -211,10 +210,13 @@ func (h *realHost) finished(sb *sandbox, turn api.Turn) {
 func (h *realHost) audit(a *history.Audit) {
 	for _, created := range h.allocations {
 		alloc := created.Allocation
-		processes, err := audit.Processes(h.install.Run.AllocationMarker(alloc.ID), nil)
+		held, err := h.install.Run.Audit(alloc.ID).Holdings(h.w.ctx, 0)
 		h.w.trouble = errors.Join(h.w.trouble, err)
-		for _, p := range processes {
+		for _, p := range held.Processes {
 			a.Computes = append(a.Computes, history.Resource{Name: p.String(), Sandbox: alloc.Sandbox, Allocation: alloc.ID})
+		}
+		for _, name := range held.Killed {
+			a.Computes = append(a.Computes, history.Resource{Name: name, Sandbox: alloc.Sandbox, Allocation: alloc.ID})
 		}
 		if _, err := os.Stat(alloc.SnapshotDir); err == nil {
 			a.Snapshots = append(a.Snapshots, history.Resource{Name: alloc.SnapshotDir, Sandbox: alloc.Sandbox, Allocation: alloc.ID})

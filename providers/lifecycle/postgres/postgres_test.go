@@ -119,4 +119,16 @@ func TestErrorsHideThePassword(t *testing.T) {
 			t.Errorf("%s: error %v, redacted %s", source, err, postgres.Redact(source))
 		}
 	}
+	// These parse, with a half of the password for a port, a path or an option. No connection may be tried.
+	for _, password := range []string{"/hunter2", "42/hunter2", "42?hunter2", "42#hunter2", "42?a=hunter2", "a@b/hunter2", "hunter2/b"} {
+		source := "postgres://me:" + password + "@localhost/db"
+		if err := postgres.CheckSource(source); err == nil || !strings.Contains(err.Error(), "%2F") || strings.Contains(err.Error()+postgres.Redact(source), "hunter2") {
+			t.Errorf("%s: error %v, redacted %s", source, err, postgres.Redact(source))
+		}
+	}
+	for _, source := range []string{"postgres://me:a%2Fb@localhost/db", "postgres://me:a@b@localhost", "postgres://localhost:5432/db?user=me@corp&password="} {
+		if err := postgres.CheckSource(source); err != nil {
+			t.Errorf("%s: %v", source, err)
+		}
+	}
 }
