@@ -24,10 +24,10 @@ func quick(suite, target, setup string) row {
 // upgrade moves sandboxes between the QEMU of Debian 12 and that of Debian 13.
 func upgrade(mode string) row {
 	return row{
-		suite: "trixie", name: "upgrade-" + mode, setup: "run", other: "bookworm", what: "`cross-version` from QEMU 7.2, `" + mode + "` snapshots",
+		suite: "trixie", name: "upgrade-" + mode, setup: "run", other: "bookworm", what: "`cross-version`: `" + mode + "` snapshots from QEMU 7.2, and `mapped` ones back",
 		script: `ci/compat/qemu-wrapper.sh "$OTHER" >/tmp/old-qemu && chmod +x /tmp/old-qemu &&
 			$W compare --out $OUT --baseline qemu --candidate qemu --scenario cross-version --set accel=tcg \
-				--set-baseline runtime=/tmp/old-qemu --set snapshot=` + mode,
+				--set-baseline runtime=/tmp/old-qemu --set-baseline snapshot=` + mode,
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/fixtures/host/workdir"
 	"github.com/wakeproof/wakeproof/fixtures/lab"
+	"github.com/wakeproof/wakeproof/providers/host/daemon"
 	"github.com/wakeproof/wakeproof/providers/host/emulation"
 )
 
@@ -78,7 +79,7 @@ func (j *labJob) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer run.Close(ctx)
-	j.options.Dir = run.Dir
+	ctx, j.options.Dir = daemon.Marked(ctx, run.Marker()), run.Dir
 
 	fmt.Fprintln(os.Stderr, "lab: packing")
 	if err := j.resolve(ctx, inner); ctx.Err() != nil {

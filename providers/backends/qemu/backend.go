@@ -83,7 +83,7 @@ func (b *Backend) Boot(ctx context.Context, ref helper.Ref) error {
 	ctx, cancel := beforeDeadline(ctx)
 	defer cancel()
 	if err := m.startAgent(ctx); err != nil {
-		return m.explain("the guest did not boot", b.startFailure(ctx, err))
+		return m.explain(ctx, "the guest did not boot", b.startFailure(ctx, err))
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func (b *Backend) Exec(ctx context.Context, ref helper.Ref, cmd providers.Comman
 	m := machine{ref}
 	result, err := m.ask(ctx, port.Request{Command: cmd, Env: ref.Spec.Env})
 	if err != nil {
-		return result, m.explain("the guest did not answer", providers.OwnerRuntime.Own(err))
+		return result, m.explain(ctx, "the guest did not answer", providers.OwnerRuntime.Own(err))
 	}
 	return result, nil
 }

@@ -48,7 +48,7 @@ func (b *Backend) Capture(ctx context.Context, source helper.Ref, id providers.S
 		return group.Wait()
 	})
 	if err != nil {
-		return providers.Snapshot{}, m.explain("the guest was not captured", err)
+		return providers.Snapshot{}, m.explain(ctx, "the guest was not captured", err)
 	}
 	sealed, err := mf.write(dir)
 	return providers.Snapshot{Paths: []string{dir}, Seal: sealed}, err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 )
 
 // errSilent says that a guest gave no answer while there was still time to say so.
@@ -75,12 +76,12 @@ func loadOrSaveFailure(err error) error {
 }
 
 // explain adds what QEMU and the guest said to an error.
-func (m machine) explain(what string, err error) error {
+func (m machine) explain(ctx context.Context, what string, err error) error {
 	err = fmt.Errorf("%s: %w", what, err)
-	if said := TellingLine(tail(m.path("qemu.log"))); said != "" {
+	if said := TellingLine(secrets.Redact(ctx, tail(m.path("qemu.log")))); said != "" {
 		err = fmt.Errorf("%w; QEMU said %q", err, said)
 	}
-	if said := TellingLine(tail(m.console())); said != "" {
+	if said := TellingLine(secrets.Redact(ctx, tail(m.console()))); said != "" {
 		err = fmt.Errorf("%w; the console says %q", err, said)
 	}
 	return err
@@ -100,20 +101,17 @@ func tail(path string) string {
 
 var (
 	kernelLine  = regexp.MustCompile(`^\[ *\d+\.\d+\]`)
-	kernelAlarm = regexp.MustCompile(`Kernel panic|BUG:|Oops|general protection|Out of memory|Initramfs unpacking failed`)
+	kernelAlarm = regexp.MustCompile(`Kernel panic|BUG:|Oops|general protection|Out of memory|lockup|detected stall|Initramfs unpacking failed`)
 )
 
 // TellingLine picks the cause from a console or from QEMU's output: the first line that is a
-// program's complaint or a kernel's alarm, or else the last. What follows a cause is mostly its stack trace.
-func TellingLine(output string) (line string) {
-	for next := range strings.Lines(output) {
-		if next = strings.TrimSpace(next); next == "" {
-			continue
-		}
-		line = next
-		if kernelAlarm.MatchString(line) || !kernelLine.MatchString(line) && !strings.Contains(line, "warning: ") {
-			break
+// program's complaint or a kernel's alarm. A sound boot prints other lines, and a stack trace follows.
+func TellingLine(output string) string {
+	for line := range strings.Lines(output) {
+		line = strings.TrimSpace(line)
+		if kernelAlarm.MatchString(line) || line != "" && !kernelLine.MatchString(line) && !strings.Contains(line, "warning: ") {
+			return fmt.Sprintf("%.300s", line)
 		}
 	}
-	return fmt.Sprintf("%.300s", line)
+	return ""
 }

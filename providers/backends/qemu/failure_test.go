@@ -100,7 +100,7 @@ func TestTheTellingLineIsTheCauseAndNotWhatFollows(t *testing.T) {
 		"[    0.3] ACPI: no tables\r\nwakeproof init: no disk\r\n" + panicked: "wakeproof init: no disk",
 		"[    0.3] ACPI: no tables\r\n" + panicked:                            "[    2.1] Kernel panic - not syncing: Attempted to kill init!",
 		"qemu: warning: old flag\nqemu: bad flag\nTry --help\n":               "qemu: bad flag",
-		"[    0.3] first\n[    0.4] last\n\n":                                 "[    0.4] last",
+		"[    0.3] first\n[    0.4] last\n\n":                                 "",
 	} {
 		if got := qemu.TellingLine(output); got != want {
 			t.Errorf("%q: got %q, want %q", output, got, want)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/digitalocean/go-qemu/qmp"
@@ -157,7 +158,7 @@ func (mon *monitor) migrate(command, path string, flag int) error {
 			return nil
 		} else if (migration{Status: status}).over() {
 			why, _ := query[migration](mon, "query-migrate", nil, nil) // QEMU exits when a load fails.
-			return loadOrSaveFailure(fmt.Errorf("migration %s: %s", status, why.Error))
+			return loadOrSaveFailure(errors.New(strings.TrimSuffix("migration "+status+": "+why.Error, ": ")))
 		}
 	}
 	return loadOrSaveFailure(fmt.Errorf("QEMU's monitor closed during migration: %w", io.EOF))

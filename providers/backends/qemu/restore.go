@@ -99,7 +99,7 @@ func (b *Backend) Restore(ctx context.Context, target helper.Ref, snap providers
 	if mf, manifestErr := m.openManifest(snap); manifestErr == nil {
 		what = fmt.Sprintf("the snapshot, taken by QEMU %s, did not restore", mf.QEMU)
 	}
-	return m.explain(what, err)
+	return m.explain(ctx, what, err)
 }
 
 func (b *Backend) load(ctx context.Context, m machine, stateFile string) error {
