@@ -55,7 +55,7 @@ func (p Process) Call(ctx context.Context, req providers.Request) (providers.Rep
 		return providers.Reply{}, context.Cause(ctx)
 	}
 	ctx = secrets.With(ctx, secrets.Of(req.Spec.Env))
-	stdout, stderr := &replyBuffer{}, &providers.Capped{Limit: 2 * maxSaid}
+	stdout, stderr := &replyBuffer{}, &providers.Capped{Limit: maxMessage}
 	id, wait, err := p.start(ctx, request, stdout, stderr)
 	if err != nil {
 		return providers.Reply{}, err
@@ -83,11 +83,11 @@ func (p Process) Call(ctx context.Context, req providers.Request) (providers.Rep
 		err = fmt.Errorf("it crashed: %w", err)
 	default:
 		if reply, err = ParseReply(stdout.data); err != nil {
-			err = notAReply([]byte(clip(ctx, string(stdout.data), maxSaid)))
+			err = notAReply([]byte(secrets.Head(ctx, stdout.data, maxSaid)))
 		}
 	}
 	if err != nil && len(stderr.Bytes) > 0 {
-		err = fmt.Errorf("%w; it said %q", err, strings.TrimSpace(clip(ctx, string(stderr.Bytes), maxSaid)))
+		err = fmt.Errorf("%w; it said %q", err, strings.TrimSpace(secrets.Head(ctx, stderr.Bytes, maxSaid)))
 	}
 	redactReply(ctx, &reply)
 	return reply, err

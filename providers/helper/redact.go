@@ -15,23 +15,17 @@ const (
 	maxName    = 128
 )
 
-// clip redacts, and then cuts. It looks far enough past the limit to recognise a value that straddles it.
-func clip(ctx context.Context, text string, limit int) string {
-	text = secrets.Redact(ctx, text[:min(len(text), limit+1024)])
-	return text[:min(len(text), limit)]
-}
-
 // redactReply covers the parts of a reply that are for people. A command's result is data.
 func redactReply(ctx context.Context, reply *providers.Reply) {
 	if e := reply.Error; e != nil {
-		e.Message = clip(ctx, e.Message, maxMessage)
+		e.Message = secrets.Head(ctx, e.Message, maxMessage)
 		e.Code = providers.Code(clipName(ctx, string(e.Code)))
 	}
 	for i := range reply.Steps {
 		reply.Steps[i].Name = clipName(ctx, reply.Steps[i].Name)
 	}
 	for i := range reply.Killed {
-		reply.Killed[i] = clip(ctx, reply.Killed[i], maxName)
+		reply.Killed[i] = secrets.Head(ctx, reply.Killed[i], maxName)
 	}
 }
 
@@ -41,5 +35,5 @@ func clipName(ctx context.Context, name string) string {
 	if len(name) <= 24 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz_-") == "" {
 		return name
 	}
-	return clip(ctx, name, maxName)
+	return secrets.Head(ctx, name, maxName)
 }

@@ -40,6 +40,21 @@ func Redact[T string | []byte](ctx context.Context, text T) string {
 	return redact(sets, string(text))
 }
 
+// margin is how far Head and Tail look past their limit, to recognise a value that straddles it.
+const margin = 4 << 10
+
+// Head redacts, and then keeps at most the first limit bytes.
+func Head[T string | []byte](ctx context.Context, text T, limit int) string {
+	head := Redact(ctx, text[:min(len(text), limit+margin)])
+	return head[:min(len(head), limit)]
+}
+
+// Tail redacts, and then keeps at most the last limit bytes.
+func Tail[T string | []byte](ctx context.Context, text T, limit int) string {
+	tail := Redact(ctx, text[max(len(text)-limit-margin, 0):])
+	return tail[max(len(tail)-limit, 0):]
+}
+
 // Redact puts $NAME wherever the value of NAME appears: whole or in part, quoted or encoded.
 func (s *Set) Redact(text string) string {
 	if s == nil {

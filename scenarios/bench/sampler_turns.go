@@ -24,15 +24,14 @@ var (
 
 // startControlPlane uses a database that syncs its commits, as a deployment's does: they are part of the latency.
 func (m *sampler) startControlPlane(ctx context.Context, idleAfter time.Duration) (*controlplane.Server, error) {
-	dir, err := m.Work.TempDir("postgres")
-	if err != nil {
-		return nil, err
-	}
-	server, err := postgres.Start(ctx, postgres.Options{Source: m.Options.Database, Dir: dir, Durable: true})
+	server, stop, err := m.StartDatabase(ctx, postgres.Options{Durable: true})
 	if err != nil {
 		return nil, runner.Undecidedf(runner.Host, "%s needs PostgreSQL (--metric can leave it out): %w", m.watch.name, err)
 	}
-	m.closers = append(m.closers, func(context.Context) error { return server.Close() })
+	m.closers = append(m.closers, func(context.Context) error {
+		stop()
+		return nil
+	})
 	c, err := sandbox.NewControlPlane(ctx, m.Session, controlplane.Options{Server: server})
 	if err != nil {
 		return nil, err

@@ -116,7 +116,7 @@ func (c *contract) asleep(ctx context.Context) error {
 	if err != nil {
 		return contractUnready{runner.Suspending.Expect("suspend to succeed", err)}
 	}
-	c.Keep(*reply.Snapshot)
+	c.Snapshot = *reply.Snapshot
 	c.isSuspended = true
 	return nil
 }

@@ -131,7 +131,7 @@ func (j *Job) explore(ctx context.Context, s *runner.Session, r *runner.Result, 
 		summary.Elapsed.Seconds(), float64(summary.Steps)/max(summary.Elapsed.Seconds(), 1e-3), j.seed)
 	fmt.Fprintln(j.Say, r.Detail)
 	if failure := summary.Failure; failure != nil {
-		fmt.Fprintf(j.Say, "\n%s\nUser actions and faults: %d.\n", s.Redact(failure.Explain()), failure.Schedule.Length())
+		fmt.Fprintf(j.Say, "\n%s\nUser actions and faults: %d.\n", failure.Explain(), failure.Schedule.Length())
 		if path, err := failure.Save(j.dir); err != nil {
 			s.Notef("The schedule of %s could not be saved: %v", r.Name, err)
 		} else if j.Real {
@@ -172,7 +172,7 @@ func (j *Job) replay(ctx context.Context, s *runner.Session, r *runner.Result, s
 		}
 	}
 	r.Detailf("%d of %d runs failed", failed, runs)
-	fmt.Fprintf(j.Say, "%s\n%s.\n", s.Redact(shown.Explain()), r.Detail)
+	fmt.Fprintf(j.Say, "%s\n%s.\n", shown.Explain(), r.Detail)
 	if len(shown.Missed) > 0 && failed == 0 {
 		fmt.Fprintln(j.Say, "Moves that did not apply, or did not come to their point:", strings.Trim(fmt.Sprintf("%q", shown.Missed), "[]"))
 	}

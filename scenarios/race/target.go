@@ -210,7 +210,7 @@ func (h *realHost) finished(sb *sandbox, turn api.Turn) {
 func (h *realHost) audit(a *history.Audit) {
 	for _, created := range h.allocations {
 		alloc := created.Allocation
-		held, err := h.install.Run.Audit(alloc.ID).Holdings(h.w.ctx, 0)
+		held, err := h.install.Run.Audit(alloc.ID).Holdings(h.w.ctx, alloc, 0)
 		h.w.trouble = errors.Join(h.w.trouble, err)
 		for _, p := range held.Processes {
 			a.Computes = append(a.Computes, history.Resource{Name: p.String(), Sandbox: alloc.Sandbox, Allocation: alloc.ID})

@@ -77,7 +77,7 @@ func (s *Session) writeEvidence(r *Result) error {
 	if err := s.calls.WriteJSONL(&exchanges, s.mark); err != nil {
 		return err
 	}
-	err = os.WriteFile(filepath.Join(dir, "exchanges.jsonl"), []byte(s.Redact(exchanges.String())), 0o644)
+	err = os.WriteFile(filepath.Join(dir, "exchanges.jsonl"), []byte(exchanges.String()), 0o644)
 
 	files, _ := audit.Files(s.logs...) // A daemon's directories may be closed to this user.
 	files = slices.DeleteFunc(files, func(f audit.File) bool {
@@ -100,22 +100,10 @@ func (s *Session) copyLog(from audit.File, to string) error {
 	defer f.Close()
 	tail, err := io.ReadAll(io.NewSectionReader(f, max(from.Size-maxLogTail, 0), maxLogTail))
 	var safe strings.Builder
-	for line := range strings.Lines(s.Redact(string(tail))) {
+	for line := range strings.Lines(s.Secrets.Redact(string(tail))) {
 		safe.WriteString(reports.Safe(strings.TrimRight(line, "\r\n")) + "\n")
 	}
 	return errors.Join(err, os.WriteFile(to, []byte(safe.String()), 0o644))
-}
-
-// Redact takes the target's env values out of text that a guest or helper may have echoed them into.
-// A very short value is no secret, and replacing it would ruin the text.
-func (r *Runner) Redact(text string) string {
-	for name, value := range r.Options.Target.Env {
-		if len(value) >= 6 {
-			quoted := fmt.Sprintf("%q", value)
-			text = strings.NewReplacer(value, "$"+name, quoted[1:len(quoted)-1], "$"+name).Replace(text)
-		}
-	}
-	return text
 }
 
 func (s *Session) reproduction(check string) string {

@@ -27,10 +27,26 @@ func (s *Session) excuse(err error) error {
 	} else if damage := cache.Damage(); damage != nil {
 		s.hostFault = damage.Error()
 	}
+	for _, failed := range s.dependencies {
+		if err := failed(); err != nil && s.hostFault == "" {
+			s.hostFault = err.Error()
+		}
+	}
 	if s.hostFault != "" {
 		return Undecidedf(Host, "%s, which may be why: %s", s.hostFault, err.Error())
 	}
 	return err
+}
+
+// DependOn names a server of the harness's own, by a function that says whether it has failed. If it
+// does, no later failure of the session is the target's. Call done before stopping the server.
+func (s *Session) DependOn(failed func() error) (done func()) {
+	i := len(s.dependencies)
+	s.dependencies = append(s.dependencies, failed)
+	return func() {
+		last := failed()
+		s.dependencies[i] = func() error { return last }
+	}
 }
 
 // stallWatch notices when this process does not run, as after Ctrl-Z or in a frozen cgroup. Its

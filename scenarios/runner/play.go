@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -65,7 +66,7 @@ func (s *Session) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = s.scenario.Run(ctx, s)
+	err = s.scenario.Run(secrets.With(ctx, s.Secrets), s)
 	if err != nil && !Is[reported](err) && VerdictOf(err) != reports.NotApplicable {
 		err = s.Check(ctx, setUp, ending(err))
 	}

@@ -17,9 +17,10 @@ func (s *Session) record(r *Result) {
 	defer s.reportMu.Unlock()
 	check := &r.Check
 	check.Waiver = s.WaiverOf(check.Name)
-	check.Detail, check.Observed = s.Redact(check.Detail), s.Redact(check.Observed)
+	// A check may quote any output of a guest, which as data could not be redacted when it came.
+	check.Detail, check.Observed = s.Secrets.Redact(check.Detail), s.Secrets.Redact(check.Observed)
 	for i := range check.Events {
-		check.Events[i].Name, check.Events[i].Detail = s.Redact(check.Events[i].Name), s.Redact(check.Events[i].Detail)
+		check.Events[i].Name, check.Events[i].Detail = s.Secrets.Redact(check.Events[i].Name), s.Secrets.Redact(check.Events[i].Detail)
 	}
 	s.progress.finish(*check)
 	i := slices.IndexFunc(s.pending, func(p reports.Planned) bool { return p.Name == check.Name })

@@ -18,6 +18,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/prepare"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -61,6 +62,8 @@ type Runner struct {
 	Install *install.Installation
 	Work    *workdir.Run
 	Report  *reports.Report
+	// Secrets are the values of the target's env. A scenario's context has them too, for secrets.Tail.
+	Secrets *secrets.Set
 
 	calls    *interposer.Interposer
 	progress *progress
@@ -89,6 +92,7 @@ func Run(ctx context.Context, opts Options, chosen ...*Scenario) (*reports.Repor
 // valid report, inconclusive until Finish.
 func Start(ctx context.Context, opts Options, chosen ...*Scenario) (*Runner, error) {
 	r := &Runner{Options: opts, Report: newReport(opts), progress: newProgress(opts.Progress), calls: interposer.New(nil)}
+	r.Secrets = secrets.Of(opts.Target.Env)
 	r.Report.Plan = opts.deal(chosen)
 	if err := r.claimOut(); err != nil {
 		return nil, fmt.Errorf("cannot write the report to %s: %w", opts.Out, err)
@@ -124,7 +128,7 @@ func (r *Runner) prepare(ctx context.Context) (err error) {
 	opts := r.Options
 	r.progress.begin("preparing " + opts.Target.Name)
 	if r.Work = opts.Work; r.Work == nil {
-		leftovers, _ := workdir.Clean(ctx, opts.WorkDir, false) // Open reports a bad directory.
+		leftovers, _ := workdir.Clean(ctx, opts.WorkDir, false, opts.Database) // Open reports a bad directory.
 		for _, left := range leftovers {
 			if left.KeptUntil.IsZero() {
 				r.progress.line(fmt.Sprintf("clearing what an earlier run left in %s: %v", left.Dir, cmp.Or(left.Err, errors.New("done"))))

@@ -24,7 +24,8 @@ type Session struct {
 	mark    int
 	started time.Time
 	// hostFault is why no later failure of this session can be put down to the target.
-	hostFault string
+	hostFault    string
+	dependencies []func() error
 	// failed says that a check has failed without a waiver.
 	failed bool
 

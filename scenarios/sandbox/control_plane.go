@@ -29,7 +29,8 @@ var InvariantsHold = &runner.Check{
 // ControlPlane is a session that drives its guests through a control-plane process.
 type ControlPlane struct {
 	*runner.Session
-	Server *controlplane.Server
+	Server  *controlplane.Server
+	unwatch func()
 }
 
 // WithControlPlane runs body with a control plane that is not yet started, and then removes it with its guests.
@@ -52,11 +53,12 @@ func NewControlPlane(ctx context.Context, s *runner.Session, opts controlplane.O
 		return nil, runner.Host.Own(err)
 	}
 	s.AddLogs(p.Logs()...)
-	return &ControlPlane{Session: s, Server: p}, nil
+	return &ControlPlane{Session: s, Server: p, unwatch: s.DependOn(p.Err)}, nil
 }
 
 // Close removes the control plane with its guests, unless they are to be kept.
 func (c *ControlPlane) Close(ctx context.Context) {
+	c.unwatch()
 	dir, end := filepath.Dir(c.Server.Logs()[0]), c.Server.Close
 	if c.Keeps(dir) || ctx.Err() != nil { // After Ctrl-C, the run's directory is swept next.
 		end = c.Server.Abandon
@@ -116,7 +118,7 @@ func (c *ControlPlane) Explain(r *runner.Result, err error) error {
 	var saved strings.Builder
 	dir, dirErr := c.EvidenceDir(r)
 	if dirErr == nil {
-		dirErr = errors.Join(events.WriteJSONL(&saved), os.WriteFile(filepath.Join(dir, "history.jsonl"), []byte(c.Redact(saved.String())), 0o644))
+		dirErr = errors.Join(events.WriteJSONL(&saved), os.WriteFile(filepath.Join(dir, "history.jsonl"), []byte(saved.String()), 0o644))
 	}
 	if dirErr != nil {
 		c.Notef("The history of %s could not be saved: %v", r.Name, dirErr)

@@ -1,40 +1,26 @@
 package sandbox
 
 import (
+	"github.com/wakeproof/wakeproof/providers/host/proc"
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 
 	"context"
 	"slices"
-	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 )
 
-// exitGrace is how long a runtime's side processes get to follow a compute that is confirmed gone.
-const exitGrace = 10 * time.Second
-
 // Processes lists the sandbox's host processes: those that the helper names, and those that it does not.
 func (b *Sandbox) Processes(ctx context.Context) ([]audit.Process, error) {
-	info, err := b.Client.GetInfo(ctx, b.Allocation)
-	if err != nil {
+	if _, err := b.Client.GetInfo(ctx, b.Allocation); err != nil { // The audit learns from the reply.
 		return nil, runner.Requesting.Expect("an account of the allocation", err)
 	}
-	for _, compute := range info.Computes {
-		b.known = append(b.known, audit.Identify(compute.PIDs)...)
-	}
-	return b.findProcesses()
+	return b.audit().Processes()
 }
 
-func (b *Sandbox) findProcesses() ([]audit.Process, error) {
-	found, err := audit.Processes(b.Session.Work.AllocationMarker(b.Allocation.ID), b.known)
-	b.known = b.known[:0]
-	for _, p := range found {
-		b.known = append(b.known, p.ID)
-	}
-	return found, err
-}
+func (b *Sandbox) audit() *audit.Allocation { return b.Session.Work.Audit(b.Allocation.ID) }
 
 // ExpectNoCompute fails if the helper or the host still has a compute of the sandbox.
 func (b *Sandbox) ExpectNoCompute(ctx context.Context) error {
@@ -50,16 +36,8 @@ func (b *Sandbox) ExpectNoCompute(ctx context.Context) error {
 
 // ExpectNoProcesses fails if the host still has a process of the sandbox.
 func (b *Sandbox) ExpectNoProcesses(ctx context.Context) error {
-	left, err := b.findProcesses()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, exitGrace)
-	defer cancel()
-	for _, p := range left {
-		_ = p.Wait(ctx) // The second look decides.
-	}
-	if left, err = b.findProcesses(); err == nil && len(left) > 0 {
+	left, err := b.audit().Lingering(ctx, proc.ExitGrace)
+	if err == nil && len(left) > 0 {
 		return runner.Deleting.Failf("no host process", "leaked processes: %v", left)
 	}
 	return err
@@ -97,24 +75,12 @@ func (b *Sandbox) Close(ctx context.Context) error {
 	if err := b.Client.Kill(ctx, b.Attempt()); err != nil {
 		return runner.Deleting.Expect("kill to succeed", err)
 	}
-	if err := b.ExpectNoProcesses(ctx); err != nil {
-		return err
-	}
-	snapshots, err := audit.Files(append(b.snapshots, b.Allocation.SnapshotDir)...)
+	held, err := b.audit().Holdings(ctx, b.Allocation, proc.ExitGrace)
 	if err != nil {
 		return err
 	}
-	if len(snapshots) > 0 {
-		return runner.Deleting.Failf("no snapshot after kill", "%d leaked files, such as %s", len(snapshots), snapshots[0].Path)
-	}
-	state, err := audit.Files(b.Allocation.StateDir)
-	if err != nil {
-		return err
-	}
-	for _, f := range state {
-		if f.Disk > 4<<20 {
-			return runner.Deleting.Failf("only a journal and logs in the state directory after kill", "a leaked file of %d MiB: %s", f.Disk>>20, f.Path)
-		}
+	if leak := held.Leak(); leak != "" {
+		return runner.Deleting.Failf("no process, snapshot or large file after kill", "%s", leak)
 	}
 	return install.RemoveAllocation(b.Allocation)
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/host/blocks"
-	"github.com/wakeproof/wakeproof/providers/host/proc"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
@@ -49,11 +48,8 @@ type Sandbox struct {
 	// Cycles counts the suspensions.
 	Cycles int
 
-	// known are the processes that the helper has named, or an audit has found.
-	known     []proc.ID
-	snapshots []string
-	created   time.Time
-	closed    bool
+	created time.Time
+	closed  bool
 }
 
 // New makes the directories of a sandbox of the target's size. Nothing runs yet.
@@ -104,14 +100,9 @@ func (b *Sandbox) Suspend(ctx context.Context) (runner.Timing, error) {
 	b.Cycles++
 	t, reply, err := b.timed(ctx, reports.Series{Name: reports.Suspend}, providers.OpSuspend)
 	if err == nil {
-		b.Keep(*reply.Snapshot)
+		b.Snapshot = *reply.Snapshot
 	}
 	return t, runner.Suspending.Expect("a snapshot", err)
-}
-
-// Keep takes a receipt as the latest, and has the final audit look for its files.
-func (b *Sandbox) Keep(receipt providers.Snapshot) {
-	b.Snapshot, b.snapshots = receipt, append(b.snapshots, receipt.Paths...)
 }
 
 // Resume restores Snapshot as the next generation. It is timed to the agent's first answer.

@@ -25,7 +25,7 @@ func (b *Sandbox) Held(source audit.Process) (total int64, largest string, err e
 		return !inSnapshot && f.Modified.Before(b.created) && !audit.InMemory(f.Path)
 	})
 	shared, _ := audit.Files(slices.DeleteFunc(slices.Clone(source.Files), func(path string) bool { return !audit.InMemory(path) })...)
-	processes, err := b.findProcesses()
+	processes, err := b.audit().Processes()
 	if err != nil {
 		return 0, "", err
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/secrets"
 	"github.com/wakeproof/wakeproof/providers/target"
 )
 
@@ -40,5 +41,5 @@ func runWorkload(ctx context.Context, run providers.Exec, wrapper, name, script 
 		return runner.Verifying.Expect(expected, err)
 	}
 	said := bytes.TrimSpace(append(result.Stdout, result.Stderr...))
-	return runner.Verifying.Failf(expected, "it exited %d, ending with %q", result.ExitCode, said[max(len(said)-500, 0):])
+	return runner.Verifying.Failf(expected, "it exited %d, ending with %q", result.ExitCode, secrets.Tail(ctx, said, 500))
 }

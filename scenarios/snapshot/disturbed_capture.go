@@ -170,7 +170,7 @@ func (g *captureSubject) capture(ctx context.Context, r *runner.Result, fault ca
 	}
 	switch code := providers.CodeOf(cause); {
 	case cause == nil:
-		g.Keep(*reply.Snapshot)
+		g.Snapshot = *reply.Snapshot
 		r.Detail = "the capture succeeded, and restored"
 		if err := g.comeBack(ctx); err != nil {
 			return runner.Failf("a capture that is reported as a success to restore", "it does not: %w", runner.Observed(err))

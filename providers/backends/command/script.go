@@ -46,7 +46,7 @@ func (e *scriptError) Unwrap() error { return e.cause }
 
 // quote shortens a complaint. Of a very long first line it keeps both ends, since the cause tends to come last.
 func quote(ctx context.Context, output []byte) string {
-	said := strings.TrimSpace(secrets.Redact(ctx, output))
+	said := strings.TrimSpace(secrets.Head(ctx, output, maxPrinted))
 	if first, _, _ := strings.Cut(said, "\n"); len(first) > maxQuoted {
 		return fmt.Sprintf("%s ... %s", first[:maxQuoted/4], first[len(first)-maxQuoted/4:])
 	}

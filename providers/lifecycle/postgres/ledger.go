@@ -16,8 +16,8 @@ import (
 // namePrefix starts the name of every database that NewDatabase makes.
 const namePrefix = "wakeproof_"
 
-// dropTime keeps a server that cannot be reached from holding up the start of a run.
-const dropTime = 30 * time.Second
+// patience keeps a server that cannot be reached from holding up a run.
+const patience = 30 * time.Second
 
 // note writes a file that has the database's name, and holds the server's URL without its password.
 func (d *Database) note() error {
@@ -48,7 +48,7 @@ func DropNoted(ctx context.Context, ledger string, sources ...string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, dropTime)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), namePrefix) {
