@@ -7,7 +7,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
-	"github.com/wakeproof/wakeproof/scenarios"
+	"github.com/wakeproof/wakeproof/scenarios/doctor"
 )
 
 func init() {
@@ -16,8 +16,9 @@ func init() {
 	cmd := &cobra.Command{
 		Use:   "doctor [--target T]",
 		Short: "Show what this host can run, and how to fix what it cannot",
-		Long: "Show what this host can run, and how to fix what it cannot. It prepares each target as a run\n" +
-			"would, fetching what is not cached, but boots no guest.\n\nIt exits 3 if none of the targets is ready.",
+		Long: "Show what this host can run, and how to fix what it cannot. It boots a guest of each target,\n" +
+			"fetching what is not cached, and tries what the release and nightly profiles need.\n\n" +
+			"It exits 3 if none of the targets is ready.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			names := target.Bundled()
@@ -32,13 +33,13 @@ func init() {
 				}
 				targets = append(targets, t)
 			}
-			findings, ready, err := scenarios.Diagnose(cmd.Context(), dir, targets)
+			findings, ready, err := doctor.Diagnose(cmd.Context(), dir, targets)
 			if err != nil {
 				return blame(err)
 			}
-			table := reports.Table{Title: "This host", Header: []string{"Subject", "State", "Detail"}}
+			table := reports.Table{Title: "This host", Header: []string{"Subject", "Needed from", "State", "Detail"}}
 			for _, f := range findings {
-				table.Rows = append(table.Rows, []string{f.Subject, map[bool]string{true: "ready", false: "not ready"}[f.Ready], f.Detail})
+				table.Rows = append(table.Rows, []string{f.Subject, string(f.NeededBy), map[bool]string{true: "ready", false: "not ready"}[f.Ready], f.Detail})
 			}
 			if err := table.Print(os.Stdout); err != nil || !ready {
 				return exitError{code: exitInconclusive, cause: err}

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
-	"github.com/wakeproof/wakeproof/providers/prepare/image/tree"
 	"github.com/wakeproof/wakeproof/providers/host/remove"
+	"github.com/wakeproof/wakeproof/providers/prepare/image/tree"
 )
 
 func TestTheTarballQualifiesQEMUForAnOrdinaryUser(t *testing.T) {

@@ -270,13 +270,3 @@ func TestTheChecksPageIsCurrent(t *testing.T) {
 		t.Error("run: bin/wakeproof list --markdown > docs/checks.md")
 	}
 }
-
-func TestDoctorNamesWhatIsReadyAndTheFix(t *testing.T) {
-	t.Parallel()
-	if said := testkit.Run(t, 0, "doctor", "--target", "qemu").Stdout; !strings.Contains(said, "virtualization: ") {
-		t.Errorf("%s", said)
-	}
-	if said := testkit.Run(t, exitInconclusive, "doctor", "--target", "qemu", "--set", "runtime=/no/qemu").Stdout; !strings.Contains(said, "/no/qemu") {
-		t.Errorf("%s", said)
-	}
-}

@@ -59,7 +59,7 @@ var V8Counter = &runner.Scenario{
 // asked, so that no file left by a dead process can speak for it.
 const counterScript = `
 const fs = require('fs');
-const id = require('crypto').randomUUID(), ticks = [];
+const id = require('crypto').randomBytes(16).toString('hex'), ticks = [];
 let count = 0;
 setInterval(() => {
   ticks.push({n: ++count, text: id + count});

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"github.com/wakeproof/wakeproof/providers/host/cache"
+	"github.com/wakeproof/wakeproof/providers/host/daemon"
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 
@@ -44,7 +45,7 @@ func runHostPowerLoss(ctx context.Context, s *runner.Session) error {
 		return err
 	}
 	s.Progressf("booting a lab")
-	host, err := lab.OpenVictim(ctx, func() (lab.Options, error) { return powerLossLab(ctx, s) })
+	host, err := lab.OpenVictim(daemon.Marked(ctx, s.Work.Marker()), func() (lab.Options, error) { return powerLossLab(ctx, s) })
 	if err != nil {
 		return runner.Wakeproof.Own(err)
 	}
