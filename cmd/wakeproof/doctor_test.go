@@ -11,7 +11,7 @@ import (
 
 // pickyQEMU describes itself as QEMU does, and then rejects its flags.
 func pickyQEMU(t *testing.T) string {
-	return "runtime=" + testkit.WriteFile(t, "qemu", "#!/bin/sh\n"+`exec qemu-system-x86_64 "$@" -no-such-flag`+"\n")
+	return "runtime=" + testkit.WriteFile(t, "qemu", "#!/bin/sh\n"+`[ "$1" = --version ] || set -- "$@" -no-such-flag; exec qemu-system-x86_64 "$@"`+"\n")
 }
 
 func TestDoctorTriesWhatEachProfileNeeds(t *testing.T) {
@@ -38,4 +38,6 @@ func TestARuntimeThatRejectsOurFlagsIsInconclusive(t *testing.T) {
 	if owner := run.checks["ram-challenge/create"].Owner; owner != reports.OwnerWakeproof {
 		t.Errorf("its owner is %q", owner)
 	}
+	broken := testkit.WriteFile(t, "qemu", "#!/bin/sh\necho libfdt.so is missing >&2; exit 127\n")
+	qualifyBackend(t, exitInconclusive, "qemu", "--set", "runtime="+broken).expect(t, "target/capabilities", reports.Inconclusive, "libfdt.so is missing")
 }

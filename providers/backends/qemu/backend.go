@@ -3,6 +3,7 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,13 +39,11 @@ func New(config providers.Config) (*Backend, error) {
 
 // Describe implements helper.Backend.
 func (b *Backend) Describe(ctx context.Context) (providers.Description, error) {
-	out, err := exec.CommandContext(ctx, b.config.Runtime, "--version").Output()
-	if err != nil {
-		return providers.Description{}, fmt.Errorf("running %s --version: %w", b.config.Runtime, err)
-	}
+	out, err := exec.CommandContext(ctx, b.config.Runtime, "--version").CombinedOutput()
 	version := regexp.MustCompile(`QEMU emulator version (\S+)`).FindSubmatch(out)
-	if version == nil {
-		return providers.Description{}, fmt.Errorf("%s is not QEMU: --version printed %.80q", b.config.Runtime, out)
+	if err != nil || version == nil { // Such as a missing library, or a wrapper's mistake.
+		return providers.Description{}, providers.OwnerHost.Errorf("%s does not run as QEMU here (%v): --version printed %q",
+			b.config.Runtime, cmp.Or(err, errors.New("no version")), TellingLine(string(out)))
 	}
 	virtualization := providers.VirtualizationEmulated
 	if b.config.Accel == providers.AccelKVM {
