@@ -47,6 +47,8 @@ type Sandbox struct {
 	Challenge *challenge.Challenge
 	// Cycles counts the suspensions.
 	Cycles int
+	// SuspendTook is how long the latest Suspend took.
+	SuspendTook time.Duration
 
 	created time.Time
 	closed  bool
@@ -99,7 +101,7 @@ func (b *Sandbox) Create(ctx context.Context) (runner.Timing, error) {
 func (b *Sandbox) Suspend(ctx context.Context) (runner.Timing, error) {
 	b.Cycles++
 	t, reply, err := b.timed(ctx, reports.Series{Name: reports.Suspend}, providers.OpSuspend)
-	if err == nil {
+	if b.SuspendTook = t.Took; err == nil {
 		b.Snapshot = *reply.Snapshot
 	}
 	return t, runner.Suspending.Expect("a snapshot", err)
