@@ -12,6 +12,8 @@ const (
 	GuestBinary = "/usr/local/bin/wakeproof-guest"
 	// GuestWorkspace is where the workspace is mounted.
 	GuestWorkspace = "/workspace"
+	// GuestSpareDir holds files of the image that nothing needs, for the census to change and delete.
+	GuestSpareDir = "/usr/local/share/wakeproof"
 )
 
 // Allocation names an allocation and its directories. The caller makes the directories, private to

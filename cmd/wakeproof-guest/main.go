@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/wakeproof/wakeproof/fixtures/guest/census"
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
@@ -39,6 +40,8 @@ func run(args []string) error {
 		return agent.Run()
 	case "call":
 		return agent.Call(os.Stdin, os.Stdout)
+	case "census":
+		return census.Main(args[1:], os.Stdin, os.Stdout)
 	case "challenge":
 		return challenge.Main(args[1:], os.Stdin, os.Stdout)
 	case "echo":
@@ -49,6 +52,6 @@ func run(args []string) error {
 		exitOn(guestjob.Main(args[1:]), 127) // as a shell does for a command that it cannot run
 		return nil
 	default:
-		return errors.New("usage: wakeproof-guest agent|call|challenge|probe (wakeproof runs these inside a guest)")
+		return errors.New("usage: wakeproof-guest agent|call|census|challenge|probe (wakeproof runs these inside a guest)")
 	}
 }

@@ -85,6 +85,9 @@ func (p plan) compose(ctx context.Context, dir string) error {
 	for _, name := range []string{providers.GuestWorkspace, "/dev", "/proc", "/sys", "/run", "/etc"} {
 		errs = append(errs, files.Mkdir(name, 0o755))
 	}
+	for _, name := range []string{"changed", "chmodded", "deleted", "renamed", "replaced", "emptied/file"} {
+		errs = append(errs, files.WriteFile(path.Join(providers.GuestSpareDir, name), "as it is in the image\n", 0o644))
+	}
 	// Some runtimes look the user up before they run anything.
 	errs = append(errs, files.WriteDefault("/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n", 0o644))
 	for _, program := range p.programs {

@@ -14,7 +14,7 @@ import (
 )
 
 // layout is part of every cache key. Raise it when the same inputs come to give another image.
-const layout = "1"
+const layout = "2"
 
 // Recipe says what an image holds.
 type Recipe struct {
