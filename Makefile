@@ -9,6 +9,7 @@ ONLY ?=
 
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wakeproof/tools
 SDK := cmd/wakeproof-helper-msb-sdk
+EXAMPLE := docs/examples/go-test
 SDK_MODULE := github.com/superradcompany/microsandbox/sdk/go
 # Directories are listed so that a removed file counts, and git's state because it is the version.
 SOURCES := Makefile go.mod go.sum $(wildcard .git/logs/HEAD .git/refs/tags) \
@@ -54,6 +55,7 @@ test:
 	CGO_ENABLED=1 go test -race -count=1 ./providers/lifecycle
 	CGO_ENABLED=1 go test -race -count=1 ./scenarios/race -run 'Exploration|Kept' -schedules 100
 	CGO_ENABLED=1 go test -C $(SDK) -count=1 -timeout 10m ./...
+	go test -C $(EXAMPLE) ./...
 	go run ./ci/compat -only '^trixie/(qemu|upgrade-.*)$$'
 
 compat:
@@ -66,6 +68,7 @@ lint:
 	@ci/setup.sh lint
 	"$(TOOLS)/golangci-lint" run --allow-serial-runners ./...
 	cd $(SDK) && CGO_ENABLED=1 "$(TOOLS)/golangci-lint" run --allow-serial-runners ./...
+	cd $(EXAMPLE) && "$(TOOLS)/golangci-lint" run --allow-serial-runners ./...
 	"$(TOOLS)/actionlint" -config-file ci/github/actionlint.yaml ci/github/*.yml
 
 install: build

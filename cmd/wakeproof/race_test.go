@@ -12,7 +12,7 @@ import (
 
 func runRace(t *testing.T, exit int, says string, args ...string) {
 	t.Helper()
-	got := testkit.Run(t, exit, append([]string{"race", "--work-dir", t.TempDir()}, args...)...)
+	got := testkit.Run(t, exit, append([]string{"race", "--work-dir", t.TempDir(), "--out", t.TempDir()}, args...)...)
 	if !strings.Contains(got.Stdout+got.Stderr, says) {
 		t.Errorf("race %v did not say %q:\n%s\n%s", args, says, got.Stdout, got.Stderr)
 	}

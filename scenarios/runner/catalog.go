@@ -42,7 +42,10 @@ func (c Catalog) Select(o Options) (chosen []*Scenario, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, sc := range c {
+	for i, sc := range c {
+		if first, _ := c.Find(sc.Name); first != sc || slices.Index(c, sc) != i || sc.Name == "" || strings.Contains(sc.Name, "/") {
+			return nil, fmt.Errorf("a scenario cannot be named %q: names are unique, and have no slash", sc.Name)
+		}
 		joins := false
 		if sc.Joins != nil {
 			if joins, err = sc.Joins(o.Target); err != nil {
