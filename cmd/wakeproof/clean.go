@@ -19,7 +19,7 @@ func init() {
 		Short: "Remove the processes, files and databases that killed runs left",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			leftovers, err := workdir.Clean(cmd.Context(), dir, kept, postgres.SourceFromEnv())
+			leftovers, err := workdir.Clean(cmd.Context(), dir, workdir.Cleaning{Kept: kept, Patient: true, Databases: []string{postgres.SourceFromEnv()}})
 			if err == nil && len(leftovers) == 0 {
 				fmt.Println("Nothing was left.")
 			}

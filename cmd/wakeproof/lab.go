@@ -73,7 +73,7 @@ func (j *labJob) run(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("cannot write the report to %s: %w", j.command.Out, err)
 	}
 	defer claim.Close()
-	_, _ = workdir.Clean(ctx, flagValue(inner, "work-dir"), false) // Open reports a bad directory.
+	_, _ = workdir.Clean(ctx, flagValue(inner, "work-dir"), workdir.Cleaning{}) // Open reports a bad directory.
 	run, err := workdir.Open(flagValue(inner, "work-dir"))
 	if err != nil {
 		return err

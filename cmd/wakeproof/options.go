@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/wakeproof/wakeproof/scenarios/runner"
@@ -107,7 +108,7 @@ func (f *runFlags) conclude(report *reports.Report, err error) error {
 	if err != nil {
 		return blame(err)
 	}
-	if err := report.WriteTable(os.Stdout); err != nil {
+	if err := report.WriteTable(os.Stdout); err != nil && !errors.Is(err, syscall.EPIPE) { // Under `| head`, the verdict stands.
 		return exitError{code: exitInconclusive, cause: err}
 	}
 	fmt.Println("Report:", f.out)

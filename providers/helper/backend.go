@@ -14,8 +14,8 @@ import (
 )
 
 // Backend is a runtime's native calls. The journal has checked ownership and capabilities before
-// any of them is made. Child processes must inherit the helper's environment: recovery and the host
-// audit find them by it.
+// any of them is made. Child processes must inherit the helper's environment, or be started
+// through package reaper: that is how recovery finds them.
 type Backend interface {
 	// Describe may run the runtime to learn its version and capabilities. It is called for describe
 	// and once per allocation, whose record keeps the capabilities. providers.ErrHost says that

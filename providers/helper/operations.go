@@ -165,6 +165,7 @@ func (c *call) remove(ctx context.Context, gen providers.Generation) error {
 	if !c.alloc.hasCompute(gen) {
 		return nil
 	}
+	ctx = context.WithValue(ctx, callKey{}, c) // For EndLeftovers.
 	if err := c.step(ctx, StepRemove, func() error { return c.Backend.Remove(ctx, c.ref(gen)) }); err != nil {
 		return err
 	}

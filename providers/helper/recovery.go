@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
-	"github.com/wakeproof/wakeproof/providers/host/proc"
 )
 
 // cleanupTime bounds the settling of an attempt whose own deadline has passed.
@@ -62,29 +61,6 @@ func (c *call) abandon(ctx context.Context, a *attemptRecord, cause error) error
 		return c.settle(ctx, a, nil)
 	default:
 		return c.settle(ctx, a, coded(code, cause))
-	}
-}
-
-// maxKilled bounds allocationRecord.Killed.
-const maxKilled = 16
-
-// noteLeftovers records the processes of a failed attempt that only End will get rid of. The
-// runtime first gets its chance to remove a half-made compute, and side processes theirs to exit.
-// Those of a helper that died were cut off in the middle of their work, and are nobody's leak.
-func (c *call) noteLeftovers(ctx context.Context, a *attemptRecord, cause error) {
-	watcher, ok := c.Processes.(Watcher)
-	if !ok || errors.Is(cause, errHelperLost) || len(watcher.Lingering(ctx, a.Claim, 0)) == 0 {
-		return
-	}
-	if c.removesTarget(a) {
-		ctx, cancel := context.WithTimeout(ctx, cleanupTime/3)
-		defer cancel()
-		_ = c.Backend.Remove(ctx, c.ref(a.Generation)) // undo does it again, once nothing can interfere.
-	}
-	for _, name := range watcher.Lingering(ctx, a.Claim, proc.ExitGrace) {
-		if len(c.alloc.Killed) < maxKilled {
-			c.alloc.Killed = append(c.alloc.Killed, fmt.Sprintf("%s, left by a failed %s", name, a.Op))
-		}
 	}
 }
 

@@ -77,7 +77,7 @@ func redact(sets []*Set, text string) string {
 	for v := range views(text) {
 		for _, s := range sets {
 			for _, found := range s.index().find(v.text) {
-				spans = append(spans, span{v.origin(found.start), v.origin(found.end), found.name})
+				spans = append(spans, v.origin(found))
 			}
 		}
 	}

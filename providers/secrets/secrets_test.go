@@ -73,6 +73,7 @@ func TestRedact(t *testing.T) {
 		{"", "nothing", "nothing"},
 		{"4711", "pin 4711, process 147110", "pin $T, process 147110"},
 		{"rest", `rest in restore, "a\nrest"`, `$T in restore, "a\n$T"`},
+		{"x7Qz", "a line\nx7Qz\nanother", "a line\n$T\nanother"},
 		{"x7Qz", "gluedx7Qzin", "glued$Tin"},
 		{"snapshot-service", "no snapshot for snapshot-service", "no snapshot for $T"},
 		{"correct horse battery staple", "a horse battery staple!", "a$T!"},

@@ -62,15 +62,24 @@ type view struct {
 // edit says that text[start:end] stands for the parent's text[from:to].
 type edit struct{ start, end, from, to int }
 
-// origin is the place in the outermost text that a place in this one came from.
-func (v *view) origin(at int) int {
+// origin is the stretch of the outermost text that a stretch of this one came from.
+func (v *view) origin(s span) span {
 	for ; v.parent != nil; v = v.parent {
-		if i := sort.Search(len(v.edits), func(i int) bool { return v.edits[i].start >= at }); i > 0 {
-			e := v.edits[i-1]
-			at = e.to + max(at-e.end, 0)
+		first := sort.Search(len(v.edits), func(i int) bool { return v.edits[i].end > s.start })
+		if first < len(v.edits) && v.edits[first].start < s.start {
+			s.start = v.edits[first].start
 		}
+		s.start, s.end = v.after(first, s.start), v.after(sort.Search(len(v.edits), func(i int) bool { return v.edits[i].start >= s.end }), s.end)
 	}
-	return at
+	return s
+}
+
+// after is the parent's place for a place that has n edits before it.
+func (v *view) after(n, at int) int {
+	if n == 0 {
+		return at
+	}
+	return v.edits[n-1].to + max(at-v.edits[n-1].end, 0)
 }
 
 func (v *view) undo(e escaping) *view {

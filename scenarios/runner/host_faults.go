@@ -16,7 +16,16 @@ import (
 
 // excuse puts a failure down to the host if the host could not have given the target a fair trial.
 func (s *Session) excuse(err error) error {
-	if VerdictOf(err) != reports.Fail {
+	verdict := VerdictOf(err)
+	if verdict == reports.Pass || verdict == reports.NotApplicable {
+		return err
+	}
+	for _, failed := range s.dependencies {
+		if cause := failed(); cause != nil {
+			return Undecidedf(Host, "%s, which may be why: %s", cause.Error(), err.Error())
+		}
+	}
+	if verdict != reports.Fail {
 		return err
 	}
 	// A capture that ran out of room has removed its files again, so the disk need not look full.
@@ -26,11 +35,6 @@ func (s *Session) excuse(err error) error {
 		s.hostFault = fmt.Sprintf("wakeproof itself was stopped for %s", stall.Round(100*time.Millisecond))
 	} else if damage := cache.Damage(); damage != nil {
 		s.hostFault = damage.Error()
-	}
-	for _, failed := range s.dependencies {
-		if err := failed(); err != nil && s.hostFault == "" {
-			s.hostFault = err.Error()
-		}
 	}
 	if s.hostFault != "" {
 		return Undecidedf(Host, "%s, which may be why: %s", s.hostFault, err.Error())

@@ -128,7 +128,7 @@ func (r *Runner) prepare(ctx context.Context) (err error) {
 	opts := r.Options
 	r.progress.begin("preparing " + opts.Target.Name)
 	if r.Work = opts.Work; r.Work == nil {
-		leftovers, _ := workdir.Clean(ctx, opts.WorkDir, false, opts.Database) // Open reports a bad directory.
+		leftovers, _ := workdir.Clean(ctx, opts.WorkDir, workdir.Cleaning{Databases: []string{opts.Database}}) // Open reports a bad directory.
 		for _, left := range leftovers {
 			if left.KeptUntil.IsZero() {
 				r.progress.line(fmt.Sprintf("clearing what an earlier run left in %s: %v", left.Dir, cmp.Or(left.Err, errors.New("done"))))

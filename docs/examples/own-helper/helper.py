@@ -4,7 +4,7 @@
 To adapt a helper of your own, replace the class Runtime with the calls that you have already.
 The rest is the protocol: it is what makes a lost reply or a dead helper harmless.
 """
-import base64, contextlib, datetime, fcntl, hashlib, json, os, select, shutil, signal, subprocess, sys, tempfile, time
+import base64, contextlib, datetime, errno, fcntl, hashlib, json, os, select, shutil, signal, subprocess, sys, tempfile, time
 from pathlib import Path
 
 MAX_STREAM = 8 << 20
@@ -86,8 +86,19 @@ class Runtime:
 
 
 def remove_tree(path):
-    with contextlib.suppress(FileNotFoundError):
-        shutil.rmtree(path)
+    """Unlike shutil.rmtree, this never empties a mount: rmdir refuses one before it looks inside."""
+    try:
+        os.rmdir(path)
+    except FileNotFoundError:
+        pass
+    except NotADirectoryError:
+        os.unlink(path)
+    except OSError as error:
+        if error.errno != errno.ENOTEMPTY:
+            raise
+        for name in os.listdir(path):
+            remove_tree(os.path.join(path, name))
+        os.rmdir(path)
 
 
 def fsync(path):

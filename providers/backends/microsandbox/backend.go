@@ -145,12 +145,16 @@ func (b *Backend) Exec(ctx context.Context, c helper.Ref, cmd providers.Command)
 
 // Remove implements helper.Backend.
 func (b *Backend) Remove(ctx context.Context, c helper.Ref) error {
-	err := b.native.Remove(ctx, c.Name())
-	if errors.Is(err, ErrNoSandbox) {
-		err = nil
+	var err error
+	switch removed := b.native.Remove(ctx, c.Name()); {
+	case removed == nil:
+		err = helper.EndLeftovers(ctx, marker(c))
+	case errors.Is(removed, ErrNoSandbox): // A launch that was cut short can leave a process, or files, without a record.
+		err = proc.KillMarked(ctx, marker(c))
+	default:
+		err = errors.Join(removed, proc.KillMarked(ctx, marker(c)))
 	}
-	// A launch that was cut short can leave a process, or files, without a record.
-	if err := errors.Join(err, proc.KillMarked(ctx, marker(c))); err != nil {
+	if err != nil {
 		return err
 	}
 	return errors.Join(remove.Tree(b.home.sandboxDir(c.Name())), remove.Tree(tempDir(c)))
