@@ -32,11 +32,11 @@ need_run() {
 	need qemu-system-x86 have qemu-system-x86_64
 	need busybox-static static_busybox
 	need e2fsprogs have mkfs.ext4
+	need postgresql postgres
 }
 
 need_nightly() {
 	need_run
-	need postgresql postgres
 	need nodejs have node
 	need npm have npm
 	need libcap-ng0 library libcap-ng.so.0

@@ -64,7 +64,7 @@ func Diagnose(ctx context.Context, workDir string, targets []target.Target) (fin
 	return append(findings,
 		finding("work directory", runner.Quick, fmt.Sprintf("%s, %d GiB free", host.FileSystem, host.FreeDisk>>30), runner.CheckWorkDir(run.Dir, host), ""),
 		finding("KVM", runner.Release, "it ran a guest", kvm.Check(), "For KVM on an emulated CPU, run commands under `wakeproof lab --`"),
-		finding("PostgreSQL", runner.Release, "a server started", tryPostgreSQL(ctx, run), "The control plane's scenarios need the package postgresql, or --database"),
+		finding("PostgreSQL", runner.Quick, "a server started", tryPostgreSQL(ctx, run), "The control plane's scenarios need the package postgresql, or --database"),
 		finding("Node.js", runner.Release, "it ran in a guest", nodeErr, "v8-counter needs the package nodejs"),
 		finding("small disk", runner.Release, "one was mounted", trySmallDisk(run), "capture-faults needs it"),
 		finding("lab", runner.Nightly, "it booted, and has KVM", labErr, "host-power-loss needs it"),
