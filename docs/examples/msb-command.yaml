@@ -4,6 +4,7 @@
 # Each sandbox has WP_STATE as its own MSB_HOME. msb keeps sockets there, so the scripts reach it by
 # the short name /proc/self/cwd.
 provider: command
+runtime: msb
 virtualization: kvm
 commands:
   version: msb --version
@@ -50,4 +51,4 @@ commands:
     cd "$WP_STATE" || exit 1
     said=$(MSB_HOME=/proc/self/cwd msb remove --force "$WP_NAME" 2>&1) ||
       case $said in *"sandbox not found"*) ;; *) echo "$said" >&2; exit 1 ;; esac
-    rm -rf "${WP_STATE:?}/$WP_NAME"
+    [ ! -d "$WP_NAME" ] || find "$WP_NAME" -xdev -delete

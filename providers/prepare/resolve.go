@@ -11,10 +11,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"os/exec"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/host/cache"
@@ -30,18 +27,10 @@ type Resolved struct {
 	// Config still lacks Installation and Home, and may have AccelAuto.
 	Config providers.Config
 	Spec   providers.Spec
-	// Files are the helper, runtime, firmware and image, as far as the provider has them.
+	// Files are the helper, runtime, firmware and image, as far as the provider has them. See Installation.Identity.
 	Files []File
 
 	recipe image.Recipe
-}
-
-// File is one of the files that a verdict is tied to.
-type File struct {
-	Role    string
-	Path    string
-	Version string
-	SHA256  string
 }
 
 func hostError(format string, args ...any) error {
@@ -65,7 +54,7 @@ func Resolve(ctx context.Context, t target.Target) (*Resolved, error) {
 	if err := r.findRuntime(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.identify(ctx); err != nil {
+	if err := r.identify(); err != nil {
 		return nil, err
 	}
 	if r.Spec, err = r.SpecWith(ctx); err != nil {
@@ -117,43 +106,4 @@ func (r *Resolved) SpecWith(ctx context.Context, programs ...string) (providers.
 	maps.Copy(env, spec.Env)
 	spec.Env = env
 	return spec, nil
-}
-
-// identify hashes the files themselves on every run: a remembered hash would not tie the verdict to them.
-func (r *Resolved) identify(ctx context.Context) error {
-	pins := r.Target.SHA256
-	candidates := []struct{ role, path, pin string }{
-		{"helper", r.Helper, pins.Helper},
-		{"runtime", r.Config.Runtime, pins.Runtime},
-		{"firmware", r.Config.Firmware, pins.Firmware},
-		{"image", r.Target.Image, pins.Image},
-	}
-	r.Files = make([]File, 0, len(candidates)+1)
-	group, _ := errgroup.WithContext(ctx)
-	for _, c := range candidates {
-		info, err := os.Stat(c.path)
-		switch {
-		case err == nil && info.Mode().IsRegular():
-			r.Files = append(r.Files, File{Role: c.role, Path: c.path})
-			file := &r.Files[len(r.Files)-1]
-			group.Go(func() (err error) {
-				if file.SHA256, err = cache.FileSHA256(c.path); err != nil {
-					return fmt.Errorf("%s: %w", c.role, err)
-				}
-				return file.check(c.pin)
-			})
-		case c.pin != "" && c.role != "image":
-			group.Go(func() error {
-				return fmt.Errorf("sha256.%s is set, but this target has no %[1]s file to check", c.role)
-			})
-		}
-	}
-	return group.Wait()
-}
-
-func (f File) check(pin string) error {
-	if pin == "" || pin == f.SHA256 {
-		return nil
-	}
-	return fmt.Errorf("sha256.%s is %s, but %s has %s", f.Role, pin, cmp.Or(f.Path, "the bundled image"), f.SHA256)
 }

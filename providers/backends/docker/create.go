@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -38,11 +39,25 @@ func (b *Backend) create(ctx context.Context, c helper.Ref, name string, argv []
 	made, err := b.client.ContainerCreate(ctx, config, host, nil, nil, name)
 	if errdefs.IsNotFound(err) {
 		if err := b.load(ctx, c.Spec.Image.Archive); err != nil {
-			return "", fmt.Errorf("loading %s: %w", c.Spec.Image.Archive, err)
+			return "", owned(fmt.Errorf("loading %s: %w", c.Spec.Image.Archive, err), providers.OwnerWakeproof)
 		}
 		made, err = b.client.ContainerCreate(ctx, config, host, nil, nil, name)
 	}
-	return made.ID, err
+	return made.ID, owned(err, providers.OwnerRuntime)
+}
+
+// owned gives an error of the daemon its owner, which is usual unless the error says otherwise.
+func owned(err error, usual providers.Owner) error {
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "no space left on device"):
+		return providers.OwnerHost.Own(err)
+	case errdefs.IsInvalidArgument(err):
+		return providers.OwnerWakeproof.Own(err)
+	default:
+		return usual.Own(err)
+	}
 }
 
 func (b *Backend) load(ctx context.Context, path string) error {

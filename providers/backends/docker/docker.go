@@ -68,7 +68,7 @@ func (b *Backend) Boot(ctx context.Context, c helper.Ref) error {
 	if err != nil {
 		return err
 	}
-	return b.client.ContainerStart(ctx, id, container.StartOptions{})
+	return owned(b.client.ContainerStart(ctx, id, container.StartOptions{}), providers.OwnerRuntime)
 }
 
 // Inspect implements helper.Backend.
@@ -108,7 +108,7 @@ func (b *Backend) find(ctx context.Context, c helper.Ref, name string) (*contain
 	if errdefs.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
-		return nil, err
+		return nil, owned(err, providers.OwnerRuntime)
 	}
 	for label, want := range labels(c) {
 		if got := found.Config.Labels[label]; got != want {
@@ -131,7 +131,7 @@ func (b *Backend) remove(ctx context.Context, c helper.Ref, name string) error {
 	if errdefs.IsNotFound(err) {
 		return nil
 	}
-	return err
+	return owned(err, providers.OwnerRuntime)
 }
 
 func (b *Backend) wait(ctx context.Context, id string, until container.WaitCondition) (exitCode int64, err error) {

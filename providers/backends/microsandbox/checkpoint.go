@@ -49,7 +49,7 @@ func (b *Backend) Verify(ctx context.Context, source helper.Ref, snap providers.
 	if err != nil {
 		return err
 	}
-	if err := b.native.Verify(ctx, string(found)); err != nil {
+	if err := b.native.Verify(ctx, string(found)); err != nil && (b.config.Integrity || !errors.Is(err, ErrNoHashes)) {
 		return err
 	}
 	id, err := found.id()

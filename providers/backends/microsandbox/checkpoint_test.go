@@ -31,7 +31,9 @@ func scripted(t *testing.T, script string) (*Backend, helper.Ref, providers.Snap
 	return backend, ref, providers.Snapshot{ID: "s", Seal: "snap_1"}
 }
 
-func failing(message string) string { return "echo 'error: " + message + "' >&2; exit 1" }
+func failing(message string) string {
+	return `case $* in *--help) exit; esac; ` + "echo 'error: " + message + "' >&2; exit 1"
+}
 
 func TestOnlyTheSnapshotsOwnFaultMakesItUnusable(t *testing.T) {
 	for script, unusable := range map[string]bool{
@@ -77,7 +79,7 @@ func TestAFailedLookupIsNotAbsence(t *testing.T) {
 
 func TestALongChainOfLayersIsMergedBeforeTheCapture(t *testing.T) {
 	for layers, want := range map[int]string{maxLayers - 1: "pause snapshot", maxLayers: "modify pause snapshot"} {
-		backend, ref, _ := scripted(t, `echo "$1" >>calls`)
+		backend, ref, _ := scripted(t, `case $* in *--help) ;; *) echo "$1" >>calls; esac`)
 		dir := backend.home.sandboxDir(ref.Name())
 		err := os.MkdirAll(dir, 0o700)
 		for i := range layers {

@@ -26,7 +26,8 @@ func (c CLI) command(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	return cmd, c.Home.Prepare()
 }
 
-// output runs msb. It exits 1 whatever went wrong, so only its words tell the causes apart.
+// output runs msb. It exits 2 for arguments that it rejects, and 1 whatever else went wrong, so only
+// its words tell those causes apart.
 func (c CLI) output(ctx context.Context, env []string, args ...string) ([]byte, error) {
 	cmd, err := c.command(ctx, args...)
 	if err != nil {
@@ -38,15 +39,26 @@ func (c CLI) output(ctx context.Context, env []string, args ...string) ([]byte, 
 		return stdout.Bytes, nil
 	}
 	said := strings.Join(strings.Fields(string(stderr.Bytes)), " ")
+	owner := providers.OwnerRuntime
 	switch {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
+	case cmd.ProcessState == nil, strings.Contains(said, "(os error 28)"):
+		owner = providers.OwnerHost
+	case cmd.ProcessState.ExitCode() == 2:
+		owner = providers.OwnerWakeproof
+	case strings.Contains(said, "permits path substitution"):
+		owner, said = providers.OwnerHost, said+" (in the user namespace of capture-faults/full-disk, even / seems another user's: run that check as root)"
+	case args[0] == "load":
+		owner = providers.OwnerWakeproof // The image is ours.
+	case strings.Contains(said, "error: verification incomplete"):
+		err = ErrNoHashes
 	case strings.Contains(said, "error: sandbox not found"):
 		err = ErrNoSandbox
 	case strings.Contains(said, "error: snapshot not found"), strings.Contains(said, "error: snapshot integrity check failed"):
 		err = ErrSnapshotRefused
 	}
-	return nil, fmt.Errorf("msb %s: %w: %s", args[0], err, cmp.Or(said, "it printed nothing"))
+	return nil, owner.Errorf("msb %s: %w: %s", args[0], err, cmp.Or(said, "it printed nothing"))
 }
 
 func (c CLI) run(ctx context.Context, args ...string) error {
@@ -54,7 +66,7 @@ func (c CLI) run(ctx context.Context, args ...string) error {
 	return err
 }
 
-// Probe implements Native. It asks the program what it can do, and so needs no table of releases.
+// Probe implements Native.
 func (c CLI) Probe(ctx context.Context) (Release, error) {
 	out, err := c.output(ctx, nil, "--version")
 	if err != nil {
@@ -64,8 +76,8 @@ func (c CLI) Probe(ctx context.Context) (Release, error) {
 	if !ok {
 		return Release{}, providers.Errorf(providers.ErrBadRequest, "%s is not msb: its version is %.80q", c.Home.Runtime, out)
 	}
-	help, err := c.output(ctx, nil, "snapshot", "create", "--help")
-	return Release{Name: "microsandbox", Version: version, FullSnapshots: bytes.Contains(help, []byte("--full "))}, err
+	d, err := c.learnDialect(ctx)
+	return Release{Name: "microsandbox", Version: version, FullSnapshots: d.Full}, err
 }
 
 // LoadImage implements Native.
@@ -138,7 +150,16 @@ func (c CLI) Remove(ctx context.Context, name string) error {
 
 // Capture implements Native.
 func (c CLI) Capture(ctx context.Context, name, dir string, integrity bool) error {
-	args := []string{"snapshot", "create", "--quiet", "--full", "--from-sandbox", name, "--dest-dir", dir, "--group", Group}
+	d, err := c.dialect(ctx)
+	if err != nil {
+		return err
+	}
+	args := []string{"snapshot", "create", "--quiet", "--full", "--dest-dir", dir}
+	if d.ByGroup {
+		args = append(args, "--sandbox", name, Group)
+	} else {
+		args = append(args, "--from-sandbox", name, "--group", Group)
+	}
 	if integrity {
 		args = append(args, "--integrity")
 	}
@@ -147,20 +168,26 @@ func (c CLI) Capture(ctx context.Context, name, dir string, integrity bool) erro
 
 // Verify implements Native.
 func (c CLI) Verify(ctx context.Context, snapshot string) error {
-	return c.run(ctx, "snapshot", "verify", snapshot)
+	return c.onSnapshot(ctx, snapshot, "verify")
 }
 
 // Restore implements Native.
 func (c CLI) Restore(ctx context.Context, snapshot string, m Machine, mode providers.RestoreMode) error {
+	d, err := c.dialect(ctx)
+	if err != nil {
+		return err
+	}
 	args := append([]string{"restore", snapshot}, m.flags()...)
-	if mode == providers.RestoreForked {
+	if mode == providers.RestoreForked && d.CowMem {
+		args = append(args, "--cow-mem")
+	} else if mode == providers.RestoreForked {
 		args = append(args, "--forked")
 	}
-	_, err := c.output(ctx, m.HostEnv, args...)
+	_, err = c.output(ctx, m.HostEnv, args...)
 	return err
 }
 
 // RemoveSnapshot implements Native.
 func (c CLI) RemoveSnapshot(ctx context.Context, snapshot string) error {
-	return c.run(ctx, "snapshot", "remove", "--quiet", "--force", snapshot)
+	return c.onSnapshot(ctx, snapshot, "remove", "--quiet", "--force")
 }

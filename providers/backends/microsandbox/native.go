@@ -47,6 +47,8 @@ var (
 	ErrNoSandbox = errors.New("no such sandbox")
 	// ErrSnapshotRefused says that a snapshot is missing, malformed, or differs from its hashes.
 	ErrSnapshotRefused = errors.New("the runtime refuses the snapshot")
+	// ErrNoHashes says that nothing was found wrong with a snapshot, but that parts of it have no hash.
+	ErrNoHashes = errors.New("the snapshot is not wholly hashed")
 )
 
 // Release is what a runtime is and can do.
