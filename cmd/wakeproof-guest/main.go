@@ -10,6 +10,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/census"
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
+	"github.com/wakeproof/wakeproof/fixtures/guest/leftover"
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
@@ -46,6 +47,8 @@ func run(args []string) error {
 		return challenge.Main(args[1:], os.Stdin, os.Stdout)
 	case "echo":
 		return echo.Main(args[1:])
+	case "leftover":
+		return leftover.Main(args[1:], os.Stdout)
 	case "probe":
 		return probes.Main(args[1:], os.Stdin, os.Stdout)
 	case guestjob.Subcommand:

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -25,6 +26,8 @@ type Resident struct {
 	// Name identifies it. The agent starts each name at most once, so a start may be repeated.
 	Name    string            `json:"name"`
 	Command providers.Command `json:"command,omitzero"`
+	// Env is added to the environment that a Turn would have.
+	Env map[string]string `json:"env,omitempty"`
 	// Dir is where it starts. The default is the workspace.
 	Dir string `json:"dir,omitempty"`
 }
@@ -59,7 +62,10 @@ func (m *Machine) resident(req Request) (ResidentStatus, *Error) {
 		case r.Name == "" || len(r.Name) > MaxTurnID || len(r.Command.Argv) == 0:
 			return ResidentStatus{}, refuse(ErrBadRequest, "a resident needs a command, and a name of 1 to %d bytes", MaxTurnID)
 		}
-		if err := host.startResident(r, m.env); err != nil {
+		env := map[string]string{}
+		maps.Copy(env, m.env)
+		maps.Copy(env, r.Env)
+		if err := host.startResident(r, env); err != nil {
 			return ResidentStatus{}, err
 		}
 	}

@@ -16,13 +16,15 @@ import (
 var (
 	//go:embed targets/gvisor.yaml
 	gvisorTarget string
+	//go:embed targets/criu.yaml
+	criuTarget string
 )
 
 var commandBackend = Descriptor{
 	Name:     providers.KindCommand,
 	Open:     func(config providers.Config) (helper.Backend, error) { return command.New(config) },
 	Forms:    providers.FormRootfs | providers.FormArchive,
-	Targets:  map[string]string{"gvisor": gvisorTarget},
+	Targets:  map[string]string{"gvisor": gvisorTarget, "criu": criuTarget},
 	Keys:     []string{"runtime", "commands", "retention", "workspace", "clones", "virtualization"},
 	Defaults: "retention: snapshot",
 	// As in the scripts themselves, a name without a slash is looked up on PATH.

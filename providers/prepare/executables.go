@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,21 +12,25 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/host/cache"
 )
 
-// executables notes the programs of the processes that a helper names for its running guests. They
-// are what really runs, whatever file the target calls its runtime.
-type executables struct {
+// runtimeWatch notes the program that guests really run on, whatever file the target calls its
+// runtime. It looks whenever the helper names the processes of a guest.
+type runtimeWatch struct {
 	providers.Caller
-	pin string
 
-	mu     sync.Mutex
-	hashes map[inode]string
-	seen   []File
-	// broken is the first sign that verdicts are not about one runtime, or not the pinned one.
-	broken error
+	mu sync.Mutex
+	// started holds the guests that have just been created or resumed. Any other may be among the
+	// tools that start or end it.
+	started map[providers.AllocationID]providers.Generation
+	hashes  map[inode]string
+	// first is what the first guest ran on, and changed the first sign that a later one did not.
+	first   File
+	changed error
 }
 
 type inode struct {
@@ -33,82 +38,58 @@ type inode struct {
 	changed        syscall.Timespec
 }
 
+func watchRuntime(caller providers.Caller) *runtimeWatch {
+	return &runtimeWatch{Caller: caller, started: map[providers.AllocationID]providers.Generation{}, hashes: map[inode]string{}}
+}
+
 // Call implements providers.Caller.
-func (e *executables) Call(ctx context.Context, req providers.Request) (providers.Reply, error) {
-	reply, err := e.Caller.Call(ctx, req)
-	if reply.Compute != nil {
-		e.note(*reply.Compute)
+func (w *runtimeWatch) Call(ctx context.Context, req providers.Request) (providers.Reply, error) {
+	id := req.Allocation.ID
+	if req.Op.Mutates() && req.Op != providers.OpRenew && req.Op != providers.OpDeleteSnapshot {
+		w.mu.Lock()
+		delete(w.started, id)
+		w.mu.Unlock()
 	}
+	reply, err := w.Caller.Call(ctx, req)
+	var computes []providers.Compute
 	if reply.Info != nil {
-		for _, compute := range reply.Info.Computes {
-			e.note(compute)
+		computes = reply.Info.Computes
+	} else if reply.Compute != nil {
+		computes = []providers.Compute{*reply.Compute}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, c := range computes {
+		if req.Op == providers.OpCreate || req.Op == providers.OpResume {
+			w.started[id] = c.Generation
+		} else if w.started[id] == c.Generation && c.State == providers.StateRunning {
+			delete(w.started, id)
+			w.note(c.PIDs)
 		}
 	}
 	return reply, err
 }
 
-func (e *executables) note(compute providers.Compute) {
-	if compute.State != providers.StateRunning {
-		return
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	var found []File
-	first := len(e.seen) == 0
-	for _, pid := range largestFirst(hostSide(compute.PIDs)) {
-		file, err := e.of(pid)
-		if err != nil {
-			return // The guest is ending, or is another user's: a part of its processes proves nothing.
-		}
-		found = append(found, file)
-	}
-	for _, file := range found {
-		if i := slices.IndexFunc(e.seen, func(old File) bool { return old.Path == file.Path }); i < 0 {
-			e.seen = append(e.seen, file)
-		} else if e.seen[i].SHA256 != file.SHA256 && e.broken == nil {
-			e.broken = fmt.Errorf("%s was replaced during the run: its SHA-256 was %s, and is %s", file.Path, e.seen[i].SHA256, file.SHA256)
+func (w *runtimeWatch) note(pids []int) {
+	var programs []File
+	for _, pid := range largestFirst(pids) {
+		program, err := w.programOf(pid)
+		switch {
+		case err != nil && len(programs) == 0 || filepath.Base(program.Path) == filepath.Base(providers.GuestBinary):
+			return // It has ended or is another user's; or it is a container, which runs on no program.
+		case err == nil:
+			programs = append(programs, program)
 		}
 	}
-	// A freshly booted guest is the largest. A restored one may load its memory only as it needs it.
-	if at := withHash(found, e.pin); e.pin != "" && len(found) > 0 && (at < 0 || first && at > 0) && e.broken == nil {
-		e.broken = fmt.Errorf("sha256.runtime is %s, but the guest runs on %s, which has %s", e.pin, found[0].Path, found[0].SHA256)
+	switch {
+	case len(programs) == 0 || w.changed != nil:
+	case w.first.SHA256 == "":
+		w.first = programs[0]
+	// A restored guest may load its memory only as it needs it, so it need not be the largest.
+	case !slices.ContainsFunc(programs, func(f File) bool { return f.SHA256 == w.first.SHA256 }):
+		w.changed = providers.OwnerHost.Errorf("the runtime was replaced during the run: guests ran on %s (sha256 %s), and then on %s (sha256 %s)",
+			w.first.Path, w.first.SHA256, programs[0].Path, programs[0].SHA256)
 	}
-}
-
-// of reads the program through the process, so that a file put in its place later does not count.
-func (e *executables) of(pid int) (File, error) {
-	file, err := os.Open(fmt.Sprintf("/proc/%d/exe", pid))
-	if err != nil {
-		return File{}, err
-	}
-	defer file.Close()
-	held := fmt.Sprintf("/proc/self/fd/%d", file.Fd())
-	path, err := os.Readlink(held)
-	info, statErr := file.Stat()
-	if err := errors.Join(err, statErr); err != nil {
-		return File{}, err
-	}
-	stat := info.Sys().(*syscall.Stat_t)
-	key := inode{stat.Dev, stat.Ino, stat.Ctim}
-	if e.hashes[key] == "" {
-		e.hashes[key], err = cache.FileSHA256(held)
-	}
-	return File{Path: strings.TrimSuffix(path, " (deleted)"), SHA256: e.hashes[key]}, err
-}
-
-// hostSide leaves out a container's own processes: those that share their mounts with its agent.
-func hostSide(pids []int) []int {
-	link := func(pid int, name string) string {
-		target, _ := os.Readlink(fmt.Sprintf("/proc/%d/%s", pid, name))
-		return target
-	}
-	inside := map[string]bool{}
-	for _, pid := range pids {
-		if filepath.Base(link(pid, "exe")) == filepath.Base(providers.GuestBinary) {
-			inside[link(pid, "ns/mnt")] = true
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return inside[link(pid, "ns/mnt")] })
 }
 
 // largestFirst puts the process that holds the guest's memory before those that start or serve it.
@@ -120,41 +101,60 @@ func largestFirst(pids []int) []int {
 		_, _ = fmt.Sscan(string(statm), &size, &pages) // A process that has gone counts as empty.
 		resident[pid] = pages
 	}
-	return slices.SortedFunc(slices.Values(pids), func(a, b int) int { return resident[b] - resident[a] })
+	return slices.SortedFunc(slices.Values(pids), func(a, b int) int { return cmp.Compare(resident[b], resident[a]) })
 }
 
-func withHash(files []File, hash string) int {
-	return slices.IndexFunc(files, func(f File) bool { return f.SHA256 == hash })
+// programOf reads the program through the process, so that a file put in its place later does not count.
+func (w *runtimeWatch) programOf(pid int) (File, error) {
+	link := fmt.Sprintf("/proc/%d/exe", pid)
+	path, err := os.Readlink(link)
+	if err == nil && isLibrary(path) {
+		path, err = loadedBy(pid)
+		link = fmt.Sprintf("/proc/%d/root%s", pid, path)
+	}
+	var stat syscall.Stat_t
+	if err := cmp.Or(err, syscall.Stat(link, &stat)); err != nil {
+		return File{}, err
+	}
+	key := inode{stat.Dev, stat.Ino, stat.Ctim}
+	if w.hashes[key] == "" {
+		w.hashes[key], err = cache.FileSHA256(link)
+	}
+	return File{Role: RoleRuntime, Path: strings.TrimSuffix(path, " (deleted)"), SHA256: w.hashes[key]}, err
+}
+
+func isLibrary(path string) bool { return strings.Contains(filepath.Base(path)+".", ".so.") }
+
+// loadedBy finds the program of a process that was started as an argument of the dynamic loader,
+// which is how a wrapper runs one with another release's libraries.
+func loadedBy(pid int) (string, error) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return "", err
+	}
+	mappings, err := process.ProcMaps()
+	for _, m := range mappings {
+		if m.Perms.Execute && filepath.IsAbs(m.Pathname) && !isLibrary(m.Pathname) && !strings.HasPrefix(m.Pathname, "/memfd:") {
+			return m.Pathname, nil
+		}
+	}
+	return "", cmp.Or(err, errors.New("the loader runs no program"))
 }
 
 // Identity returns Files, corrected by what the guests so far ran on. The error says that this was
-// not the pinned program, or not always the same one: no verdict may then rest on them.
+// not always the same program: no verdict may then rest on them.
 func (r *Installation) Identity() ([]File, error) {
 	files := slices.Clone(r.Files)
-	if r.ran == nil {
+	if r.watch == nil {
 		return files, nil
 	}
-	r.ran.mu.Lock()
-	defer r.ran.mu.Unlock()
-	ran := slices.Clone(r.ran.seen)
-	named := slices.IndexFunc(files, func(f File) bool { return f.Role == RoleRuntime })
-	main := 0
-	if named >= 0 && len(ran) > 0 {
-		i := withHash(ran, files[named].SHA256)
-		if i >= 0 {
-			ran = slices.Delete(ran, i, i+1)
-		}
-		if i == 0 {
-			main = -1
-		} else {
-			files[named].Role = RoleWrapper
+	r.watch.mu.Lock()
+	defer r.watch.mu.Unlock()
+	ran, named := r.watch.first, slices.IndexFunc(files, func(f File) bool { return f.Role == RoleRuntime })
+	if ran.SHA256 != "" && (named < 0 || files[named].SHA256 != ran.SHA256) {
+		if files = slices.Insert(files, 1, ran); named >= 0 {
+			files[named+1].Role = RoleWrapper
 		}
 	}
-	for i, file := range ran {
-		if file.Role = "process " + file.Path; i == main {
-			file.Role = RoleRuntime
-		}
-		files = append(files, file)
-	}
-	return files, r.ran.broken
+	return files, r.watch.changed
 }

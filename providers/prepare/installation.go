@@ -17,8 +17,8 @@ type Installation struct {
 	Client      providers.Client
 	Description providers.Description
 
-	ran  *executables
-	stop func() error
+	watch *runtimeWatch
+	stop  func() error
 }
 
 // Options say what a run accepts of the host.
@@ -33,8 +33,8 @@ func (e *DescribeError) Unwrap() error { return e.Cause }
 // Open starts what the installation needs in its home, and asks the helper what it can do.
 // The Installation is valid along with a *DescribeError, and is then to be closed as usual.
 func Open(ctx context.Context, resolved *Resolved, caller providers.Caller, id providers.InstallationID, home string, opts Options) (*Installation, error) {
-	r := &Installation{Resolved: resolved, ran: &executables{Caller: caller, pin: resolved.Target.SHA256.Runtime, hashes: map[inode]string{}}}
-	r.Client = providers.Client{Caller: r.ran, Config: r.Config, Timeout: r.Target.Timeout}
+	r := &Installation{Resolved: resolved, watch: watchRuntime(caller)}
+	r.Client = providers.Client{Caller: r.watch, Config: r.Config, Timeout: r.Target.Timeout}
 	r.Client.Config.Installation, r.Client.Config.Home = id, home
 	var err error
 	if start := r.Target.Backend().Start; start != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/host/remove"
@@ -17,20 +18,27 @@ func (r *Installation) checkRuntimePin(ctx context.Context) error {
 	if pin == "" {
 		return nil
 	}
-	if err := r.lookAtGuest(ctx); err != nil {
+	if err := r.LookAtGuest(ctx); err != nil {
 		return &DescribeError{fmt.Errorf("booting a guest to check sha256.runtime: %w", err)}
 	}
-	files, err := r.Identity()
-	switch i := withHash(files, pin); {
-	case err != nil && i >= 0:
-		return fmt.Errorf("%w. The pin is that of the wrapper %s: move it to sha256.wrapper, and pin the program itself", err, files[i].Path)
-	case err == nil && (i < 0 || files[i].Role != RoleRuntime):
-		return errors.New("sha256.runtime is set, but this target has no runtime file to check, and its helper names no process that runs the guest: give the program itself as runtime")
+	files, _ := r.Identity() // One guest cannot differ from itself.
+	find := func(role string) File {
+		return append(slices.DeleteFunc(slices.Clone(files), func(f File) bool { return f.Role != role }), File{})[0]
 	}
-	return err
+	runtime, wrapper := find(RoleRuntime), find(RoleWrapper)
+	switch {
+	case runtime.SHA256 == pin:
+		return nil
+	case runtime.SHA256 == "":
+		return errors.New("sha256.runtime is set, but the helper names no process that the guest runs on: give the program itself as runtime")
+	case wrapper.SHA256 == pin:
+		return fmt.Errorf("sha256.runtime is the hash of %s, which only starts %s: move it to sha256.wrapper, and pin that program, which has %s", wrapper.Path, runtime.Path, runtime.SHA256)
+	}
+	return fmt.Errorf("sha256.runtime is %s, but guests run on %s, which has %s", pin, runtime.Path, runtime.SHA256)
 }
 
-func (r *Installation) lookAtGuest(ctx context.Context) error {
+// LookAtGuest boots a guest and removes it, so that Identity knows what guests run on.
+func (r *Installation) LookAtGuest(ctx context.Context) error {
 	dir := filepath.Join(r.Client.Config.Home, "pin-check")
 	alloc := providers.Allocation{ID: "pin-check", Sandbox: "pin-check", StateDir: dir + "/state", SnapshotDir: dir + "/snapshots", WorkspaceDir: dir + "/workspace"}
 	attempt := func() providers.Attempt {

@@ -86,7 +86,7 @@ func TestOnlyUntouchedBundledScriptsAreWakeproofs(t *testing.T) {
 }
 
 func TestBundledTargetsAndDefaults(t *testing.T) {
-	if got := strings.Join(Bundled(), " "); got != "docker gvisor microsandbox qemu" {
+	if got := strings.Join(Bundled(), " "); got != "criu docker gvisor microsandbox qemu" {
 		t.Errorf("bundled: %s", got)
 	}
 	for name, want := range map[string]providers.Config{
@@ -102,7 +102,7 @@ func TestBundledTargetsAndDefaults(t *testing.T) {
 			t.Errorf("%s, declaring nothing, misses %v", name, missing)
 		}
 	}
-	if _, err := Load("qemy", nil); err == nil || !strings.Contains(err.Error(), "neither a file nor one of docker, gvisor") {
+	if _, err := Load("qemy", nil); err == nil || !strings.Contains(err.Error(), "neither a file nor one of criu, docker, gvisor") {
 		t.Errorf("an unknown name: %v", err)
 	}
 }

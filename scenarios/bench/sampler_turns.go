@@ -100,7 +100,7 @@ func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, e
 		if err != nil {
 			return err
 		}
-		return sandbox.StartWorkload(ctx, p.Client.Exec(sb.ID), m.Install.Target.Workload)
+		return sandbox.StartWorkload(ctx, p.Client.Exec(sb.ID), m.Install.Target.Workload, nil)
 	})
 }
 

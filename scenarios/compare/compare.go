@@ -77,7 +77,7 @@ func (c *Comparison) Run(ctx context.Context, opts runner.Options, catalog runne
 		}
 	}
 	r.Say("both:")
-	return finish(r.Play(ctx, joint...))
+	return finish(cmp.Or(r.Play(ctx, joint...), sides[0].Identify()))
 }
 
 // side is the qualification of one of the two targets.
@@ -101,6 +101,7 @@ func (s *side) start(ctx context.Context, whole *runner.Runner, t target.Target,
 func showSides(r *runner.Runner, sides []side) {
 	baseline, candidate := sides[0].Report, sides[1].Report
 	r.Report.AddSides(baseline, candidate)
+	r.Report.Comparison.Baseline = baseline.Environment
 	for _, note := range candidate.Notes {
 		r.Notef("%s", note)
 	}

@@ -71,7 +71,7 @@ func runRestartAcrossSuspension(ctx context.Context, c *sandbox.ControlPlane) er
 			if err := t.Create(ctx, api.Configuration{Env: map[string]string{"WP_SETTING": setting}}); err != nil {
 				return err
 			}
-			if err := sandbox.StartWorkload(ctx, t.Exec, workload); err != nil {
+			if err := sandbox.StartWorkload(ctx, t.Exec, workload, nil); err != nil {
 				return err
 			}
 			if err := t.Upload(ctx, "kept.txt", []byte(setting)); err != nil {

@@ -95,14 +95,6 @@ func (r *Runner) describeTarget(ctx context.Context) error {
 		env.Settings["accel"] = string(accel)
 	}
 
-	versions := map[string]string{"helper": d.HelperVersion, "runtime": strings.TrimSpace(d.RuntimeName + " " + d.RuntimeVersion)}
-	for _, f := range r.Install.Files {
-		env.Components = append(env.Components, reports.Component{Name: f.Role, Version: cmp.Or(versions[f.Role], f.Version), SHA256: f.SHA256, Path: f.Path})
-		delete(versions, f.Role)
-	}
-	if version := versions["runtime"]; version != "" {
-		env.Components = append(env.Components, reports.Component{Name: "runtime", Version: version})
-	}
 	self, err := cache.Self()
 	if err != nil {
 		return err
@@ -111,7 +103,8 @@ func (r *Runner) describeTarget(ctx context.Context) error {
 	if err != nil {
 		return providers.Errorf(providers.ErrHost, "%v", err)
 	}
-	env.Components = append(env.Components, reports.Component{Name: "wakeproof", Version: helper.Version(), SHA256: sum, Path: self})
+	r.self = reports.Component{Name: "wakeproof", Version: helper.Version(), SHA256: sum, Path: self}
+	r.identifyShard(ctx)
 
 	for _, c := range []target.Capability{target.Suspension, target.Clones, target.Workspace, target.FormatVersion} {
 		if c.In(d.Capabilities) {
@@ -121,7 +114,7 @@ func (r *Runner) describeTarget(ctx context.Context) error {
 	if r.described == nil {
 		r.noteLimits(d)
 	}
-	return nil
+	return r.Identify()
 }
 
 func (r *Runner) noteLimits(d providers.Description) {

@@ -29,9 +29,11 @@ func (r *Runner) Play(ctx context.Context, chosen ...*Scenario) error {
 			}) {
 				r.pass(ctx, sc)
 			}
-			switch {
+			switch replaced := r.Identify(); {
 			case ctx.Err() != nil:
 				return context.Cause(ctx)
+			case replaced != nil:
+				return replaced
 			case r.described != nil:
 				return errors.New("the helper could not describe itself")
 			case r.hung:

@@ -70,6 +70,8 @@ type Runner struct {
 	stalls   *stallWatch
 	stop     context.CancelFunc
 	outLock  *flock.Flock
+	// self is this program, for the report.
+	self reports.Component
 	// described is the helper's failure to describe itself.
 	described error
 	// hung says that a scenario had to give up on a helper that did not answer.

@@ -26,7 +26,7 @@ func (b *Sandbox) Load(ctx context.Context) (err error) {
 	if err != nil {
 		return runner.Booting.Expect("the RAM challenge to start", err)
 	}
-	return b.ownWorkload(StartWorkload(ctx, b.Exec, b.Install.Target.Workload))
+	return b.ownWorkload(StartWorkload(ctx, b.Exec, b.Install.Target.Workload, b.Spec.Env))
 }
 
 // Work makes new writes, and runs the user's turn.

@@ -86,7 +86,7 @@ var RAMChallenge = &runner.Scenario{
 	Summary: "Memory, process identity and files survive, and the host gets its memory back meanwhile",
 	Checks: []*runner.Check{
 		guestBoots, guestSuspends, sourceGone, memoryReclaimed, snapshotPrivate,
-		guestResumes, memorySurvives, filesSurvive, worksOn, snapshotUnchanged, standsStill,
+		guestResumes, memorySurvives, filesSurvive, worksOn, snapshotUnchanged, standsStill, execProcessSurvives,
 	},
 	Run: runRAMChallenge,
 }
@@ -154,11 +154,20 @@ func runRAMChallenge(ctx context.Context, s *runner.Session) error {
 		}
 		return b.ExpectUnchanged(ctx, before)
 	}))
-	return s.Check(ctx, standsStill, func(ctx context.Context, r *runner.Result) error {
-		b.Timed = false
+	b.Timed = false
+	err = s.Check(ctx, standsStill, func(ctx context.Context, r *runner.Result) error {
 		if err := b.Consume(ctx); err != nil {
 			return err
 		}
 		return expectStandstill(ctx, r, b)
+	})
+	if err != nil {
+		return err
+	}
+	return s.Check(ctx, execProcessSurvives, func(ctx context.Context, r *runner.Result) error {
+		if err := b.Consume(ctx); err != nil {
+			return err
+		}
+		return expectExecProcess(ctx, r, b)
 	})
 }

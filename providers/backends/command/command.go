@@ -48,7 +48,7 @@ func Validate(config providers.Config) error {
 	case config.Workspace != "" && config.Workspace != providers.MountDirectory && config.Workspace != providers.MountNone:
 		return fmt.Errorf("workspace is %q; it must be directory or none", config.Workspace)
 	}
-	return nil
+	return checkRuntimeIsUsed(config)
 }
 
 // Describe implements helper.Backend. A version script that fails says that the host lacks the runtime.
@@ -58,7 +58,7 @@ func (b *Backend) Describe(ctx context.Context) (providers.Description, error) {
 	if c.Version != "" {
 		out, err := b.run(ctx, script{"version", c.Version}, nil)
 		if err != nil {
-			return d, providers.Errorf(providers.ErrHost, "%v", err)
+			return d, providers.Errorf(providers.ErrHost, "%s", err.Error())
 		}
 		d.RuntimeVersion, _, _ = strings.Cut(strings.TrimSpace(out), "\n")
 		// As in "runsc version 1.2" or "msb 0.7.2".

@@ -2,7 +2,6 @@ package command
 
 import (
 	"errors"
-	"os/exec"
 	"regexp"
 	"strings"
 
@@ -10,26 +9,26 @@ import (
 )
 
 // rejection matches how the usual parsers of Go, C, Rust and Python refuse an argument.
-var rejection = regexp.MustCompile(`(?im)flag provided but not defined|(unknown|unrecognized|invalid|unexpected) (flag|option|argument)s?:? ['"-]|invalid value ".*" for flag|^Usage: `)
+var rejection = regexp.MustCompile(`(?im)flag provided but not defined|(unknown|unrecognized|unexpected) (flag|option|argument)s?:? ['"-]|invalid option -|invalid value ".*" for flag|^Usage: `)
 
-// ownerOf says who must act on a script's failure, where that can be told. A user's script may fail
-// by its own fault or by the runtime's, so mostly it cannot.
-func (b *Backend) ownerOf(failure *scriptError) providers.Owner {
-	exit, _ := errors.AsType[*exec.ExitError](failure)
+// owned gives a script's failure its owner, where that can be told. A user's script may fail by its
+// own fault or by the runtime's, so mostly it cannot.
+func (b *Backend) owned(failure *scriptError) error {
+	var exit interface{ ExitCode() int }
 	const cannotRun, notFound = 126, 127
-	missing := exit != nil && (exit.ExitCode() == cannotRun || exit.ExitCode() == notFound)
+	missing := errors.As(failure, &exit) && (exit.ExitCode() == cannotRun || exit.ExitCode() == notFound)
 	switch rejected := rejection.MatchString(failure.said); {
 	case strings.Contains(strings.ToLower(failure.said), "no space left on device"):
-		return providers.OwnerHost
+		return providers.OwnerHost.Own(failure)
 	case !b.config.Bundled && (rejected || missing):
-		return providers.OwnerHelper
+		return providers.OwnerHelper.Own(failure)
 	case !b.config.Bundled:
-		return ""
+		return failure
 	case rejected:
-		return providers.OwnerWakeproof
+		return providers.OwnerWakeproof.Own(failure)
 	case missing:
-		return providers.OwnerHost
+		return providers.OwnerHost.Own(failure)
 	default:
-		return providers.OwnerRuntime
+		return providers.OwnerRuntime.Own(failure)
 	}
 }

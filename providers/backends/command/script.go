@@ -83,7 +83,7 @@ func variables(c helper.Ref, snapshot providers.SnapshotID) ([]string, error) {
 func (b *Backend) shell(ctx context.Context, s script, env, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", s.text, s.name}, args...)...)
 	cmd.Dir = b.config.Dir
-	cmd.Env = append(cmd.Environ(), env...)
+	cmd.Env = append(append(cmd.Environ(), runtimeEnv(b.config.Runtime)...), env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	return cmd
@@ -154,7 +154,7 @@ func (b *Backend) run(ctx context.Context, s script, env []string, args ...strin
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return "", &scriptError{name: s.name, cause: errors.Join(err, readErr), said: quote(ctx, said)}
+		return "", b.owned(&scriptError{name: s.name, cause: errors.Join(err, readErr), said: quote(ctx, said)})
 	}
 	out, err := io.ReadAll(io.NewSectionReader(streams[1], 0, maxPrinted+1))
 	if len(out) > maxPrinted {

@@ -4,7 +4,7 @@ runtime: runsc
 commands:
   version: |
     [ "$(id -u)" = 0 ] || { echo "runsc restores only as root" >&2; exit 1; }
-    version=$("$WP_RUNTIME" --version) && echo "$version" | head -n 1
+    version=$("${WP_RUNTIME:-runsc}" --version) && echo "$version" | head -n 1
 
   # The overlay keeps writes to the root in the guest's memory, so the shared WP_ROOTFS is only read.
   # runsc changes the owner of its standard streams: never give it /dev/null or a terminal.
@@ -27,20 +27,20 @@ commands:
       ]
     }
     EOF
-    "$WP_RUNTIME" --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
+    "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
       run --detach --bundle="$WP_STATE" "$WP_NAME"
 
-  exec: exec "$WP_RUNTIME" --root="$WP_STATE/$WP_NAME" exec "$WP_NAME" "$@"
+  exec: exec "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" exec "$WP_NAME" "$@"
 
   status: |
     [ -d "$WP_STATE/$WP_NAME" ] || exit 3
-    list=$("$WP_RUNTIME" --root="$WP_STATE/$WP_NAME" list) || exit 1
+    list=$("${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" list) || exit 1
     echo "$list" | grep -qw running || exit 3
 
   # The checksum covers every file, since newer releases keep memory beside checkpoint.img.
   # A restore also needs config.json, and wakeproof syncs only the snapshot.
   suspend: |
-    "$WP_RUNTIME" --root="$WP_STATE/$WP_NAME" checkpoint --image-path="$WP_SNAPSHOT" "$WP_NAME" &&
+    "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" checkpoint --image-path="$WP_SNAPSHOT" "$WP_NAME" &&
       cd "$WP_SNAPSHOT" && find . -type f ! -name checksum | LC_ALL=C sort |
       while read -r file; do cksum <"$file" || exit 1; done >checksum &&
       sync "$WP_STATE/config.json" "$WP_STATE"
@@ -52,7 +52,7 @@ commands:
     echo "$sums" | cmp -s - checksum || { echo "the snapshot's files do not match their checksums"; exit 3; }
 
   resume: |
-    "$WP_RUNTIME" --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
+    "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
       restore --detach --bundle="$WP_STATE" --image-path="$WP_SNAPSHOT" "$WP_NAME"
 
   # In place of runsc delete, which misses a sandbox whose start was interrupted, and waits until
