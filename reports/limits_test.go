@@ -59,6 +59,16 @@ func TestEveryListAndMapIsRefusedBeforeItIsReadWhole(t *testing.T) {
 	refused(`{`, `"notes":[""],`)
 }
 
+func TestThePlanCannotAddScenariosPastTheirLimit(t *testing.T) {
+	plan := `{"name":"last"}`
+	for i := range maxSeries {
+		plan += fmt.Sprintf(`,{"name":"%d"}`, i)
+	}
+	if _, err := parse([]byte(`{"format_version":1,"plan":[` + plan + `]}`)); err == nil || !strings.Contains(err.Error(), "2000 scenarios") {
+		t.Error(err)
+	}
+}
+
 func TestPunctuationInTextIsNotCounted(t *testing.T) {
 	note := strings.Repeat(`\",[{`, maxEntries)
 	if _, err := parse([]byte(`{"format_version":1,"notes":["` + note + `"]}`)); err != nil {

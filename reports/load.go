@@ -50,10 +50,10 @@ func Load(path string) (*Report, error) {
 
 // read is given the size that is expected. A pipe has none, so the limit is also applied to what comes.
 func read(from io.Reader, size int64) (*Report, error) {
-	var data bytes.Buffer
+	data := new(bytes.Buffer)
 	if size <= maxFileBytes {
-		data.Grow(int(size))
-		if _, err := io.Copy(io.MultiWriter(&counter{entries: map[string]int{}}, &data), io.LimitReader(from, maxFileBytes+1)); err != nil {
+		data = bytes.NewBuffer(make([]byte, 0, size)) // Unlike Grow, this touches no page.
+		if _, err := io.Copy(io.MultiWriter(&counter{entries: map[string]int{}}, data), io.LimitReader(from, maxFileBytes+1)); err != nil {
 			return nil, err
 		}
 	}
@@ -85,7 +85,11 @@ func decode(data []byte) (*Report, error) {
 }
 
 func (r *Report) validate() error {
-	if len(r.Scenarios) > maxSeries || len(r.Latencies) > maxSeries {
+	planned := map[string]bool{}
+	for _, p := range r.Plan {
+		planned[p.Scenario()+"/"+string(p.Side)] = true
+	}
+	if max(len(r.Scenarios), len(planned)) > maxSeries || len(r.Latencies) > maxSeries {
 		return fmt.Errorf("a report may have %d scenarios and %[1]d latencies at most", maxSeries)
 	}
 	if s := r.Shard; s != nil && (s.Index < 1 || s.Index > s.Count || s.Count > maxShards) {
