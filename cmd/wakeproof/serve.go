@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,20 +15,18 @@ import (
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/deployment"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
-	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )
 
 type serveFlags struct {
-	dataDir                             dataDirFlag
-	targets, sets, programs             []string
-	database, installation, maintenance string
-	policy                              lifecycle.Policy
+	deployment.Options
+	dataDir       dataDirFlag
+	targets, sets []string
 }
 
 func init() {
-	f := &serveFlags{policy: lifecycle.DefaultPolicy()}
+	f := &serveFlags{Options: deployment.Options{Policy: lifecycle.DefaultPolicy()}}
 	cmd := &cobra.Command{
 		Use: "serve --target T", Short: "Run the control plane for `wakeproof sandbox`", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -44,70 +41,36 @@ func init() {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.targets, "target", nil, "target `file`, or the name of a bundled one")
 	flags.StringArrayVar(&f.sets, "set", nil, "override a setting of the target: `key=value`")
-	flags.StringArrayVar(&f.programs, "program", nil, "host `program` to add to the guest image, such as node")
-	flags.StringVar(&f.database, "database", "", "`server`: private, container or a URL (default $"+postgres.SourceVariable+", or as last time, or private)")
-	flags.StringVar(&f.installation, "installation", "", "`name` that marks the provider's resources (default: as last time)")
-	flags.StringVar(&f.maintenance, "maintenance", "", "`on` or off (default: as stored)")
-	flags.DurationVar(&f.policy.IdleAfter, "idle", f.policy.IdleAfter, "suspend a sandbox after this much inactivity; 0 for never")
-	flags.DurationVar(&f.policy.Retention, "retention", f.policy.Retention, "how long a snapshot is kept")
-	flags.IntVar(&f.policy.Capacity, "capacity", f.policy.Capacity, "most sandboxes that may hold a compute or snapshot; 0 for no bound")
-	flags.DurationVar(&f.policy.StartupTimeout, "startup-timeout", f.policy.StartupTimeout, "bound on the handshake with a guest")
-	flags.DurationVar(&f.policy.TurnTimeout, "turn-timeout", f.policy.TurnTimeout, "bound on one Turn")
+	flags.StringArrayVar(&f.Programs, "program", nil, "host `program` to add to the guest image, such as node")
+	flags.StringVar(&f.Database, "database", "", "`server`: private, container or a URL (default $"+postgres.SourceVariable+", or as last time, or private)")
+	flags.StringVar((*string)(&f.Installation), "installation", "", "`name` that marks the provider's resources (default: as last time)")
+	flags.StringVar((*string)(&f.Maintenance), "maintenance", "", "`on` or off (default: as stored)")
+	flags.DurationVar(&f.Policy.IdleAfter, "idle", f.Policy.IdleAfter, "suspend a sandbox after this much inactivity; 0 for never")
+	flags.DurationVar(&f.Policy.Retention, "retention", f.Policy.Retention, "how long a snapshot is kept")
+	flags.IntVar(&f.Policy.Capacity, "capacity", f.Policy.Capacity, "most sandboxes that may hold a compute or snapshot; 0 for no bound")
+	flags.DurationVar(&f.Policy.StartupTimeout, "startup-timeout", f.Policy.StartupTimeout, "bound on the handshake with a guest")
+	flags.DurationVar(&f.Policy.TurnTimeout, "turn-timeout", f.Policy.TurnTimeout, "bound on one Turn")
 	root.AddCommand(cmd)
 }
 
-func (f *serveFlags) check() error {
-	f.maintenance = strings.ToLower(strings.TrimSpace(f.maintenance))
-	switch p := f.policy; {
+func (f *serveFlags) serve(ctx context.Context) (err error) {
+	f.Database = cmp.Or(f.Database, postgres.SourceFromEnv())
+	switch {
 	case len(f.targets) == 0:
 		return errors.New("--target is required")
 	case len(f.targets) > 1:
 		return errors.New("a deployment has exactly one provider: give --target once")
-	case f.maintenance != "" && f.maintenance != "on" && f.maintenance != "off":
-		return fmt.Errorf("--maintenance is on or off, not %q", f.maintenance)
-	case !regexp.MustCompile(`^[a-z0-9-]{0,64}$`).MatchString(f.installation):
-		return fmt.Errorf("--installation is at most 64 characters of a-z, 0-9 and '-', not %.80q", f.installation)
-	case p.IdleAfter < 0 || p.Capacity < 0:
-		return errors.New("--idle and --capacity cannot be negative")
-	case p.Retention <= 0 || p.StartupTimeout <= 0 || p.TurnTimeout <= 0:
-		return errors.New("--retention, --startup-timeout and --turn-timeout must be positive")
 	}
-	return postgres.CheckSource(f.database)
-}
-
-func (f *serveFlags) serve(ctx context.Context) (err error) {
-	f.database = cmp.Or(f.database, postgres.SourceFromEnv())
-	if err := f.check(); err != nil {
+	if f.Target, err = target.Load(f.targets[0], f.sets); err != nil {
 		return err
 	}
-	t, err := target.Load(f.targets[0], f.sets)
-	if err != nil {
+	if f.Dir, err = f.dataDir.path(); err != nil {
 		return err
 	}
-	resolved, err := prepare.Resolve(ctx, t)
-	if err != nil {
-		return err
+	f.Maintenance = lifecycle.Maintenance(strings.ToLower(strings.TrimSpace(string(f.Maintenance))))
+	f.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	f.Ready = func(installation providers.InstallationID) {
+		fmt.Printf("serving %s as installation %s on %s\n", reports.Safe(f.Target.Name), installation, reports.Safe(deployment.Socket(f.Dir)))
 	}
-	spec, err := resolved.SpecWith(ctx, f.programs...)
-	if err != nil {
-		return err
-	}
-	dir, err := f.dataDir.path()
-	if err != nil {
-		return err
-	}
-	d, err := deployment.Open(ctx, dir, f.database)
-	if err != nil {
-		return exitError{code: exitInconclusive, cause: err}
-	}
-	defer func() { err = errors.Join(err, d.Close()) }()
-	f.policy.Timeout = t.Timeout
-	return d.Serve(ctx, resolved, lifecycle.Config{
-		Provider: providers.Config{Installation: providers.InstallationID(f.installation)}, Spec: spec,
-		Maintenance: lifecycle.Maintenance(f.maintenance), Policy: f.policy,
-		Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
-		Ready: func() {
-			fmt.Printf("serving %s as installation %s on %s\n", reports.Safe(t.Name), d.Installation(), reports.Safe(deployment.Socket(dir)))
-		},
-	})
+	return deployment.Serve(ctx, f.Options)
 }

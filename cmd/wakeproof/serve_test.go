@@ -2,12 +2,14 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,29 +24,32 @@ import (
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres/pgtest"
 )
 
-// served is a data directory of `wakeproof serve`, on gVisor.
+// served is a data directory of `wakeproof serve`.
 type served struct {
 	*testing.T
 	dir string
 	env []string
-	cmd *exec.Cmd
+	// binary is empty for the one that was built from this checkout.
+	binary string
+	target []string
+	cmd    *exec.Cmd
 }
 
 func newServed(t *testing.T) *served {
-	s := &served{T: t, dir: filepath.Join(t.TempDir(), strings.Repeat("long", 25))}
+	s := &served{T: t, dir: filepath.Join(t.TempDir(), strings.Repeat("long", 25)), target: []string{"--target", "gvisor"}}
 	t.Cleanup(s.close)
 	return s
 }
 
 func (s *served) start(args ...string) {
 	s.Helper()
-	s.cmd = exec.Command(testkit.Binary(s, "wakeproof"), append([]string{"serve", "--target", "gvisor", "--data-dir", s.dir}, args...)...)
+	s.cmd = exec.Command(cmp.Or(s.binary, testkit.Binary(s, "wakeproof")), slices.Concat([]string{"serve", "--data-dir", s.dir}, s.target, args)...)
 	s.cmd.Env, s.cmd.Stderr = append(os.Environ(), s.env...), s.Output()
 	stdout, err := s.cmd.StdoutPipe()
 	if err := errors.Join(err, s.cmd.Start()); err != nil {
 		s.Fatal(err)
 	}
-	if line, _ := bufio.NewReader(stdout).ReadString('\n'); !strings.HasPrefix(line, "serving gvisor") {
+	if line, _ := bufio.NewReader(stdout).ReadString('\n'); !strings.HasPrefix(line, "serving ") {
 		s.Fatalf("serve printed %q: %v", line, s.end(syscall.SIGKILL))
 	}
 }
@@ -53,6 +58,13 @@ func (s *served) end(signal syscall.Signal) error {
 	_ = s.cmd.Process.Signal(signal)
 	defer func() { s.cmd = nil }()
 	return s.cmd.Wait()
+}
+
+func (s *served) stop() {
+	s.Helper()
+	if err := s.end(syscall.SIGTERM); err != nil {
+		s.Fatal(err)
+	}
 }
 
 // close deletes the sandboxes, whose guests would outlive the server.
@@ -122,9 +134,7 @@ func TestServeOutlivesAKillAndRefusesASwitch(t *testing.T) {
 	s.expect(0, "has a workspace", "maintenance", "on")
 	s.expect(1, "maintenance", "sandbox", "create")
 	s.expect(0, "a is Deleted", "sandbox", "delete", "a")
-	if err := s.end(syscall.SIGTERM); err != nil {
-		t.Fatal(err)
-	}
+	s.stop()
 	s.start("--installation", "other", "--maintenance", "on")
 	_ = s.end(syscall.SIGKILL)
 	s.start("--maintenance", "off")

@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/wakeproof/wakeproof/providers"
 )
@@ -66,12 +67,21 @@ type Ref struct {
 	Generation   providers.Generation
 	// Spec is what the allocation was created with.
 	Spec providers.Spec
+	// Formerly are the installations that the allocation was copied from, with its snapshot.
+	Formerly []providers.InstallationID
 }
 
 // Prefix is a short name that only this installation's allocation has, and that every runtime accepts.
 func (r Ref) Prefix() string {
 	sum := sha256.Sum256([]byte(string(r.Installation) + "/" + string(r.Allocation.ID)))
 	return fmt.Sprintf("wp-%x", sum[:6])
+}
+
+// Owns reports whether a prefix is the allocation's, or was before it was copied.
+func (r Ref) Owns(prefix string) bool {
+	return prefix == r.Prefix() || slices.ContainsFunc(r.Formerly, func(former providers.InstallationID) bool {
+		return prefix == Ref{Installation: former, Allocation: r.Allocation}.Prefix()
+	})
 }
 
 // Name is Prefix with the generation.

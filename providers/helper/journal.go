@@ -132,7 +132,7 @@ func (c *call) checkSupported(ctx context.Context) error {
 func (c *call) checkpointer() Checkpointer { return c.Backend.(Checkpointer) }
 
 func (c *call) ref(gen providers.Generation) Ref {
-	return Ref{Installation: c.alloc.Installation, Allocation: c.alloc.Allocation, Generation: gen, Spec: c.alloc.Spec}
+	return Ref{Installation: c.alloc.Installation, Allocation: c.alloc.Allocation, Generation: gen, Spec: c.alloc.Spec, Formerly: c.alloc.Formerly}
 }
 
 // step runs one durable write or backend call between its two hooks, and times it.

@@ -30,6 +30,8 @@ type allocationRecord struct {
 	Dispatched providers.Generation `json:"dispatched,omitempty"`
 	Computes   []computeRecord      `json:"computes,omitempty"`
 	Snapshots  []providers.Snapshot `json:"snapshots,omitempty"`
+	// Formerly is Ref.Formerly.
+	Formerly []providers.InstallationID `json:"formerly,omitempty"`
 	// Killed is Reply.Killed.
 	Killed []string `json:"killed,omitempty"`
 	// Latest is the only attempt that can be open.

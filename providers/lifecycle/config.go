@@ -31,6 +31,10 @@ type Config struct {
 	Log *slog.Logger
 	// Ready, if set, is called once the socket answers.
 	Ready func()
+	// Fenced, if set, is told the epoch as soon as the database has it.
+	Fenced func(store.Epoch) error
+	// Revise, if set, may change the records once the provider is adopted, before any work begins.
+	Revise func(ctx context.Context, sandboxes []store.Sandbox, commit func(Revision) error) error
 	// Retain, if set, is told which guests the allocations have, at the start and whenever one whose
 	// files differ from the configured guest's is released.
 	Retain func([]store.Guest)
@@ -48,6 +52,14 @@ const (
 	MaintenanceOn       Maintenance = "on"
 	MaintenanceOff      Maintenance = "off"
 )
+
+// Validate refuses any other word.
+func (m Maintenance) Validate() error {
+	if m != MaintenanceAsStored && m != MaintenanceOn && m != MaintenanceOff {
+		return fmt.Errorf("maintenance is %q, and must be on or off", m)
+	}
+	return nil
+}
 
 // Policy holds a deployment's times and bounds. Start from DefaultPolicy.
 type Policy struct {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 
@@ -44,14 +43,11 @@ type Controller struct {
 // Open takes over from any earlier server, adopts the configured provider, and takes up all
 // unfinished work. The controller works until ctx ends or a later one takes over.
 func Open(ctx context.Context, cfg Config, parts Parts) (_ *Controller, err error) {
-	if err := cfg.Policy.Validate(); err != nil {
+	if err := cmp.Or(cfg.Policy.Validate(), cfg.Maintenance.Validate()); err != nil {
 		return nil, err
 	}
 	if cfg.Provider.Provider == "" || cfg.Provider.Installation == "" {
 		return nil, errors.New("the configuration must select one provider and one installation")
-	}
-	if !slices.Contains([]Maintenance{MaintenanceAsStored, MaintenanceOn, MaintenanceOff}, cfg.Maintenance) {
-		return nil, fmt.Errorf("maintenance is %q, and must be on or off", cfg.Maintenance)
 	}
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
 	c := &Controller{
@@ -60,7 +56,10 @@ func Open(ctx context.Context, cfg Config, parts Parts) (_ *Controller, err erro
 		workers:  map[providers.SandboxID]*worker{}, watchers: map[providers.SandboxID]map[chan struct{}]bool{},
 		tracked: map[providers.SandboxID]*tracked{}, streams: map[api.TurnID]*stream{}, monitor: newMonitor(),
 	}
-	if c.epoch, err = c.Store.Fence(ctx); err != nil {
+	if c.epoch, err = c.Store.Fence(ctx); err == nil && cfg.Fenced != nil {
+		err = cfg.Fenced(c.epoch)
+	}
+	if err != nil {
 		return nil, err
 	}
 	sandboxes, err := c.all(ctx)
@@ -68,6 +67,9 @@ func Open(ctx context.Context, cfg Config, parts Parts) (_ *Controller, err erro
 		return nil, err
 	}
 	if err := c.adopt(ctx, sandboxes); err != nil {
+		return nil, err
+	}
+	if err := c.revise(ctx, sandboxes); err != nil {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancelCause(ctx)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -25,6 +26,8 @@ type instant struct {
 	// replies answers observations.
 	replies map[providers.OperationID]providers.Reply
 	ran     []string
+	// pids are given as those of every compute.
+	pids []int
 	// The command "block" closes blocked, and ends with release.
 	blocked, release chan struct{}
 	// refuse, if set, can fail a call in its place.
@@ -38,6 +41,9 @@ func (p *instant) Call(ctx context.Context, req providers.Request) (providers.Re
 	guest := p.guests[req.Allocation.ID]
 	if p.refuse != nil {
 		reply.Error = p.refuse(req)
+	}
+	if guest == nil && reply.Error == nil && (req.Op == providers.OpRunCommand || req.Op == providers.OpGetInfo) {
+		reply.Error = providers.Errorf(providers.ErrNotFound, "the guest is gone")
 	}
 	if req.Op == providers.OpRunCommand && reply.Error == nil {
 		p.mu.Unlock()
@@ -65,7 +71,7 @@ func (p *instant) Call(ctx context.Context, req providers.Request) (providers.Re
 	case req.Op == providers.OpGetInfo:
 		reply.Info = &providers.Info{}
 		for gen := range providers.Generation(10) {
-			reply.Info.Computes = append(reply.Info.Computes, providers.Compute{Generation: gen, State: providers.StateRunning})
+			reply.Info.Computes = append(reply.Info.Computes, providers.Compute{Generation: gen, State: providers.StateRunning, PIDs: p.pids})
 		}
 	}
 	p.replies[req.OperationID] = reply
@@ -76,6 +82,12 @@ func (p *instant) set(refuse func(providers.Request) *providers.Error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refuse = refuse
+}
+
+func (p *instant) crash(id providers.AllocationID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.guests, id)
 }
 
 func (p *instant) runs(program string) (n int) {
@@ -89,7 +101,7 @@ func (p *instant) runs(program string) (n int) {
 	return n
 }
 
-// effects knows the commands "block" and "false". Any other echoes its input.
+// effects knows the commands "block" and "false", and has no files. Any other echoes its input.
 type effects struct{ *instant }
 
 func (e effects) Start(turn agent.Turn, _ map[string]string, finish func(providers.Result)) {
@@ -97,11 +109,13 @@ func (e effects) Start(turn agent.Turn, _ map[string]string, finish func(provide
 	e.mu.Lock()
 	e.ran = append(e.ran, program)
 	e.mu.Unlock()
-	switch program {
-	case "block":
+	switch {
+	case strings.HasPrefix(program, "/"):
+		finish(agent.NotStarted(turn.Command, fs.ErrNotExist))
+	case program == "block":
 		close(e.blocked)
 		go func() { <-e.release; finish(providers.Result{}) }()
-	case "false":
+	case program == "false":
 		finish(providers.Result{ExitCode: 1, Stderr: []byte("it said no")})
 	default:
 		finish(providers.Result{Stdout: turn.Command.Stdin})

@@ -21,6 +21,9 @@ type tracked struct {
 
 // track brings that in line with a record, unless it has seen a later one.
 func (c *Controller) track(sb store.Sandbox) {
+	if c.life == nil { // Open tracks every sandbox once it has revised them.
+		return
+	}
 	c.mu.Lock()
 	before := c.tracked[sb.ID]
 	if before == nil {

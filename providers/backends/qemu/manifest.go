@@ -101,7 +101,7 @@ func (m machine) openManifest(snap providers.Snapshot) (*manifest, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case mf.Owner != m.Prefix() || mf.Snapshot != snap.ID:
+	case !m.Owns(mf.Owner) || mf.Snapshot != snap.ID:
 		return nil, unusable("the files belong to another snapshot (%.64q)", mf.Snapshot)
 	case sealed != snap.Seal:
 		return nil, unusable("the snapshot's %s is damaged: it does not match the receipt", ManifestFile)

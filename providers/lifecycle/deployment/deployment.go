@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -17,11 +18,14 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
 )
 
 const (
-	recordName    = "deployment.json"
-	recordVersion = 1
+	recordName = "deployment.json"
+	lockName   = "serve.lock"
+	// Version 1 had no images, no stamp, and none of the record's optional fields.
+	recordVersion = 2
 )
 
 // Socket is where the control plane of a data directory listens.
@@ -34,35 +38,42 @@ type record struct {
 	Server       string                   `json:"server"`
 	Database     string                   `json:"database"`
 	Installation providers.InstallationID `json:"installation"`
+	// Epoch is the database's, as this directory left it.
+	Epoch store.Epoch `json:"epoch,omitempty"`
+	// Copy sets the names of a copy's guests apart from the original's.
+	Copy string `json:"copy,omitempty"`
+	// Detaching lasts until the sandboxes of a copy have let go of all that is the original's.
+	Detaching bool `json:"detaching,omitempty"`
 }
 
-// Deployment is the data directory of `wakeproof serve`, locked and with its database running.
-type Deployment struct {
+// deployment is a data directory, locked and with its database running.
+type deployment struct {
 	dir    string
+	log    *slog.Logger
 	lock   *flock.Flock
 	record record
+	images images
 	server *postgres.Server
-	url    string
+	db     *postgres.Database
 }
 
-// Open makes the directory and its database if they are new. An empty source is the one
-// that was used last.
-func Open(ctx context.Context, dir, source string) (*Deployment, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+// open makes the directory and its database if they are new. An empty source is the one that was used last.
+func (d *deployment) open(ctx context.Context, source string) (err error) {
+	if err := os.MkdirAll(d.dir, 0o700); err != nil {
+		return err
 	}
-	d := &Deployment{dir: dir, lock: flock.New(filepath.Join(dir, "serve.lock"))}
+	d.lock = flock.New(filepath.Join(d.dir, lockName))
 	if locked, err := d.lock.TryLock(); err != nil || !locked {
-		return nil, cmp.Or(err, fmt.Errorf("another server is using %s", dir))
+		return cmp.Or(err, fmt.Errorf("another server is using %s", d.dir))
 	}
-	if err := d.open(ctx, source); err != nil {
-		return nil, errors.Join(err, d.Close())
-	}
-	return d, nil
-}
-
-func (d *Deployment) open(ctx context.Context, source string) (err error) {
 	if err := d.load(); err != nil {
+		return err
+	}
+	origin, err := d.origin()
+	if err == nil && origin.copied {
+		err = d.checkUnshared()
+	}
+	if err != nil {
 		return err
 	}
 	source = cmp.Or(source, d.record.Server, postgres.Private)
@@ -70,20 +81,19 @@ func (d *Deployment) open(ctx context.Context, source string) (err error) {
 	if err != nil {
 		return err
 	}
-	var db *postgres.Database
 	if d.record.Database == "" {
-		db, err = d.server.NewDatabase(ctx)
-	} else if db, err = d.server.Database(ctx, d.record.Database); err != nil {
+		d.db, err = d.server.NewDatabase(ctx)
+	} else if d.db, err = d.server.Database(ctx, d.record.Database); err != nil {
 		err = fmt.Errorf("%s keeps its state in the database %s, last seen on the server %q: %w", d.dir, d.record.Database, d.record.Server, err)
 	}
 	if err != nil {
 		return err
 	}
-	d.url, d.record.Server, d.record.Database = db.URL, postgres.Redact(source), db.Name
-	return d.save()
+	d.record.Server, d.record.Database = postgres.Redact(source), d.db.Name
+	return d.claim(ctx, origin)
 }
 
-func (d *Deployment) load() error {
+func (d *deployment) load() error {
 	path := filepath.Join(d.dir, recordName)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -96,15 +106,16 @@ func (d *Deployment) load() error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("reading %s: %w", path, err)
-	case d.record.FormatVersion != recordVersion:
-		return fmt.Errorf("%s has format_version %d, and this program reads %d", path, d.record.FormatVersion, recordVersion)
+	case d.record.FormatVersion < 1 || d.record.FormatVersion > recordVersion:
+		return fmt.Errorf("%s has format_version %d, and this program reads up to %d", path, d.record.FormatVersion, recordVersion)
 	case d.record.Database == "":
 		return fmt.Errorf("%s names no database", path)
 	}
 	return nil
 }
 
-func (d *Deployment) save() error {
+func (d *deployment) save() error {
+	d.record.FormatVersion = recordVersion
 	data, err := json.MarshalIndent(d.record, "", "  ")
 	if err != nil {
 		return err
@@ -112,12 +123,19 @@ func (d *Deployment) save() error {
 	return helper.Disk{}.Write(filepath.Join(d.dir, recordName), append(data, '\n'))
 }
 
-// Installation is the one that was served last.
-func (d *Deployment) Installation() providers.InstallationID { return d.record.Installation }
+// marked is the installation as the provider knows it.
+func (d *deployment) marked(installation providers.InstallationID) providers.InstallationID {
+	if d.record.Copy == "" {
+		return installation
+	}
+	return providers.InstallationID(fmt.Sprintf("%.50s-%s", installation, d.record.Copy))
+}
 
-// Close stops the database server, if it is ours. Guests run on.
-func (d *Deployment) Close() error {
-	defer d.lock.Close()
+// close stops the database server, if it is ours. Guests run on.
+func (d *deployment) close() error {
+	if d.lock != nil {
+		defer d.lock.Close()
+	}
 	if d.server == nil {
 		return nil
 	}

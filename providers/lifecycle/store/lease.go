@@ -71,3 +71,28 @@ func (s *Store) SetDeployment(ctx context.Context, epoch Epoch, d Deployment) er
 		SELECT require(EXISTS (SELECT FROM changed), $5)`, epoch, d.Provider, d.Installation, d.Maintenance, ErrFenced)
 	return s.send(ctx, b)
 }
+
+// Use is what a database shows of the server that uses it.
+type Use struct {
+	Epoch  Epoch
+	Leased bool
+	// Workspace is one sandbox's, if there is any.
+	Workspace string
+}
+
+// Inspect only reads, and reads every version of the schema.
+func Inspect(ctx context.Context, url string) (Use, error) {
+	s, err := Open(ctx, url)
+	if err != nil {
+		return Use{}, err
+	}
+	defer s.Close()
+	use, err := one(ctx, s, pgx.RowToStructByPos[Use], `SELECT epoch,
+		EXISTS (SELECT FROM pg_locks JOIN pg_database d ON d.oid = database WHERE datname = current_database() AND locktype = 'advisory' AND objid = $1),
+		coalesce((SELECT record->>'workspace' FROM sandboxes LIMIT 1), '') FROM deployment`, uint32(leaseLock))
+	const undefinedTable = "42P01"
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == undefinedTable {
+		return Use{}, nil
+	}
+	return use, err
+}
