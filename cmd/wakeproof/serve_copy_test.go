@@ -125,6 +125,7 @@ func TestACopyOfARunningDeploymentLeavesTheOriginalAlone(t *testing.T) {
 	prod.holds("suspended", true)
 	prod.holds("stopped", false)
 
+	prod.close()
 	prod.copy("cp", "-al").expect(3, "hard links", "serve", "--target", "gvisor")
 }
 

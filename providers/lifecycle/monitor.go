@@ -33,7 +33,7 @@ func newMonitor() monitor {
 
 // watchGuest reports a running guest that is surely dead or unfit, until ctx ends. A call that
 // merely fails is no ground: trouble on the host must not cost idle sandboxes their memory.
-func (c *Controller) watchGuest(ctx context.Context, sb store.Sandbox) {
+func (c *Controller) watchGuest(ctx context.Context, sb store.Sandbox, asking *semaphore.Weighted) {
 	// The first pause also keeps these calls out of the way of the Turn that caused a wake.
 	for pause := c.cfg.Policy.CheckEvery / 2; sleep(ctx, pause); {
 		compute, err := c.lookUp(ctx, sb)
@@ -45,15 +45,37 @@ func (c *Controller) watchGuest(ctx context.Context, sb store.Sandbox) {
 			c.Suspect(sb.ID)
 			continue
 		}
-		// One of its processes has ended, or it does not answer: look it up again.
-		whole, lookAgain := context.WithCancel(ctx)
-		for _, pid := range compute.PIDs {
-			onExit(whole, pid, lookAgain)
-		}
-		for sleep(whole, c.cfg.Policy.CheckEvery) && c.monitor.checks.Wait(whole) == nil && c.answers(whole, sb) {
-		}
-		lookAgain()
+		c.watchCompute(ctx, sb, compute, asking)
 	}
+}
+
+// watchCompute returns when one of the compute's processes ends, or it does not answer.
+func (c *Controller) watchCompute(ctx context.Context, sb store.Sandbox, compute providers.Compute, asking *semaphore.Weighted) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// A call is not cut short when the watch ends, because its command would live on in the guest.
+	calls, abort := context.WithCancel(c.life)
+	defer abort()
+	for _, pid := range compute.PIDs {
+		onExit(ctx, pid, func() { abort(); stop() })
+	}
+	for answers := true; answers && sleep(ctx, c.cfg.Policy.CheckEvery) && c.monitor.checks.Wait(ctx) == nil && asking.Acquire(ctx, 1) == nil; {
+		answers = c.answers(calls, sb)
+		asking.Release(1)
+	}
+}
+
+// awaitWatch waits for the last call of a watch that has ended. A runtime may be unable to capture
+// a guest in which its exec is at work.
+func (w *worker) awaitWatch() error {
+	w.mu.Lock()
+	t := w.tracked[w.id]
+	w.mu.Unlock()
+	if t == nil || t.asking.Acquire(w.wanted, 1) != nil {
+		return errOvertaken
+	}
+	t.asking.Release(1)
+	return nil
 }
 
 func (c *Controller) lookUp(ctx context.Context, sb store.Sandbox) (providers.Compute, error) {

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -199,4 +200,33 @@ func TestADeadlineHoldsAcrossARestart(t *testing.T) {
 			t.Errorf("at %+v: it ran %d times, with the cause %v", c.at, d.provider.runs("input"), turn.Cause)
 		}
 	}
+}
+
+func TestNoGuestIsParkedWhileItIsBeingChecked(t *testing.T) {
+	t.Parallel()
+	d, ctx := newDeployment(t, ""), t.Context()
+	d.Policy.CheckEvery = time.Millisecond
+	var once sync.Once
+	var checking atomic.Value
+	begun, answer := make(chan struct{}), make(chan struct{})
+	d.Caller = providers.CallerFunc(func(ctx context.Context, req providers.Request) (providers.Reply, error) {
+		if body := string(req.Command.Stdin); strings.Contains(body, `"check":true`) {
+			once.Do(func() {
+				checking.Store(req.Allocation.ID)
+				close(begun)
+				<-answer
+				checking.Store(providers.AllocationID(""))
+			})
+		} else if strings.Contains(body, `"op":"park"`) && checking.Load() == req.Allocation.ID {
+			t.Error("the guest was parked during a check")
+		}
+		return d.provider.Call(ctx, req)
+	})
+	d.serve(t)
+	id := d.create(t)
+	<-begun
+	must(d.Request(ctx, id, api.ActionSuspend))(t)
+	must(d.Suspend(ctx, d.create(t)))(t) // It gives the first one time to go ahead.
+	close(answer)
+	d.until(t, id, api.Suspended)
 }

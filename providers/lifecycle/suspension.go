@@ -22,6 +22,9 @@ func (w *worker) park() error {
 	if w.sb.Epoch != w.epoch {
 		cause = api.Errorf(api.CauseCaptureFailed, "the server restarted before the capture")
 	} else if w.sb.Pending() == 0 {
+		if err := w.awaitWatch(); err != nil {
+			return err
+		}
 		err := w.ask("park", func(ctx context.Context, c agent.Client) error { return c.Park(ctx, w.sb.Suspension) })
 		if err == nil {
 			samePhase := w.samePhase()

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/store"
@@ -17,6 +19,8 @@ type tracked struct {
 	revision, transition    int64
 	guest                   *store.Guest
 	cancelExpiry, stopWatch func()
+	// asking is held while the watch runs a command in the guest.
+	asking *semaphore.Weighted
 }
 
 // track brings that in line with a record, unless it has seen a later one.
@@ -27,13 +31,13 @@ func (c *Controller) track(sb store.Sandbox) {
 	c.mu.Lock()
 	before := c.tracked[sb.ID]
 	if before == nil {
-		before = &tracked{cancelExpiry: func() {}, stopWatch: func() {}}
+		before = &tracked{cancelExpiry: func() {}, stopWatch: func() {}, asking: semaphore.NewWeighted(1)}
 	}
 	if sb.Revision <= before.revision || c.life.Err() != nil {
 		c.mu.Unlock()
 		return
 	}
-	t := &tracked{revision: sb.Revision, transition: sb.Transition, cancelExpiry: func() {}, stopWatch: before.stopWatch}
+	t := &tracked{revision: sb.Revision, transition: sb.Transition, cancelExpiry: func() {}, stopWatch: before.stopWatch, asking: before.asking}
 	c.tracked[sb.ID] = t
 	if sb.Allocation != nil {
 		t.guest = sb.Allocation.Guest
@@ -45,7 +49,7 @@ func (c *Controller) track(sb store.Sandbox) {
 		if t.stopWatch(); sb.Phase == api.PhaseRunning && c.cfg.Policy.CheckEvery > 0 {
 			var ctx context.Context
 			ctx, t.stopWatch = context.WithCancel(c.life)
-			c.monitor.watches.Go(func() { c.watchGuest(ctx, sb) })
+			c.monitor.watches.Go(func() { c.watchGuest(ctx, sb, t.asking) })
 		}
 	}
 	c.mu.Unlock()

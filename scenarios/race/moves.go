@@ -7,6 +7,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
+	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 )
 
 // maxSteps bounds one move, so that a livelock is a finding and not a hang.
@@ -59,8 +60,8 @@ func (w *world) do(m Move) bool {
 			w.open(w.installation, lifecycle.MaintenanceAsStored)
 		}
 	case MaintenanceOn, MaintenanceOff:
-		plane := w.server.plane
-		w.request(Move{Sandbox: sandboxNames[0]}, func() error { return plane.SetMaintenance(w.ctx, m.Do == MaintenanceOn) })
+		controller := w.server.controller
+		w.request(Move{Sandbox: sandboxNames[0]}, func() error { return controller.SetMaintenance(w.ctx, m.Do == MaintenanceOn) })
 	default:
 		sb := w.sandbox(providers.SandboxID(m.Sandbox))
 		if verbs[m.Do].fault {
@@ -155,6 +156,8 @@ func (w *world) injure(sb *sandbox, m Move) bool {
 	case !w.host.inject(m):
 		return false
 	}
-	sb.harmed = true
+	if sb.harmed = true; m.Do == CrashGuest && sb.record.Phase == api.PhaseRunning {
+		sb.atCrash = sb.record
+	}
 	return true
 }

@@ -100,6 +100,10 @@ func (w *world) turnEnded(sb *sandbox, turn api.Turn) {
 		if finished.Cause = string(turn.Cause.Code); sb.record.Phase != api.PhaseReleasing && !sb.record.Doomed {
 			finished.Cause = w.grounded(sb, turn.Cause)
 		}
+		if turn.Generation != 0 && turn.Generation == sb.atCrash.Generation && turn.Seq > sb.atCrash.Accepted {
+			w.note(sb.id, "the input was dispatched to a guest that had crashed before it came")
+			finished.Cause = ""
+		}
 	}
 	w.rec.Record(sb.id, finished)
 	switch {

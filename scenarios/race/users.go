@@ -18,7 +18,7 @@ const (
 )
 
 func (w *world) ask(sb *sandbox, m Move) bool {
-	plane := w.server.plane
+	controller := w.server.controller
 	if m.Do == Create {
 		if sb.creating || sb.deleted {
 			return false
@@ -26,7 +26,7 @@ func (w *world) ask(sb *sandbox, m Move) bool {
 		sb.creating = true
 		w.request(m, func() error {
 			defer func() { sb.creating = false }()
-			_, err := plane.Create(w.ctx, api.Create{Key: sb.name, Configuration: api.Configuration{Init: []string{"sh", "-c", initScript}}})
+			_, err := controller.Create(w.ctx, api.Create{Key: sb.name, Configuration: api.Configuration{Init: []string{"sh", "-c", initScript}}})
 			return err
 		})
 		return true
@@ -49,14 +49,14 @@ func (w *world) ask(sb *sandbox, m Move) bool {
 		in = *sb.lastInput
 	default:
 		w.request(m, func() error {
-			_, err := plane.Request(w.ctx, sb.id, api.Action(m.Do))
+			_, err := controller.Request(w.ctx, sb.id, api.Action(m.Do))
 			return err
 		})
 		return true
 	}
 	sb.inputs, sb.lastInput = sb.inputs+1, &in
 	w.request(m, func() error {
-		_, err := plane.Submit(w.ctx, sb.id, in)
+		_, err := controller.Submit(w.ctx, sb.id, in)
 		if err == nil && !sb.stored[in.Key] { // The tap has recorded those that were stored.
 			w.rec.Record(sb.id, history.Accepted{Input: in.Key})
 		}

@@ -86,6 +86,8 @@ type sandbox struct {
 	armed []Call
 	// harmed: something was done that could excuse a failure. crashed: the guest is gone unnoticed.
 	harmed, damaged, crashed bool
+	// atCrash is the record at the last crash of a running guest.
+	atCrash store.Sandbox
 	// loss is recorded once its compute is gone, because a late Turn may still run there.
 	loss *api.Error
 	// credential is the last that a guest took.
@@ -130,8 +132,8 @@ func (w *world) note(sb providers.SandboxID, format string, args ...any) {
 // server is one life of the control plane, and its lifecycle.Runtime.
 type server struct {
 	*world
-	plane *lifecycle.Controller
-	end   context.CancelFunc
+	controller *lifecycle.Controller
+	end        context.CancelFunc
 }
 
 func (s *server) NewID(prefix string) string {
@@ -171,7 +173,7 @@ func (w *world) open(installation int, maintenance lifecycle.Maintenance) bool {
 		db = w.plant.store(faultyStore{Store: db, w: w, switching: installation != w.installation})
 	}
 	var err error
-	if s.plane, err = lifecycle.Open(ctx, cfg, lifecycle.Parts{Store: db, Runtime: s, Directories: w.host}); err != nil {
+	if s.controller, err = lifecycle.Open(ctx, cfg, lifecycle.Parts{Store: db, Runtime: s, Directories: w.host}); err != nil {
 		if end(); !errors.As(err, new(*lifecycle.SwitchError)) || installation == w.installation {
 			w.trouble = errors.Join(w.trouble, fmt.Errorf("starting the control plane: %w", err))
 		}

@@ -1,0 +1,13 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="wakeproof: simulated" tests="1" failures="0" errors="0" skipped="0" time="0.783">
+  <testsuite name="race" tests="1" failures="0" errors="0" skipped="0" time="0.201" timestamp="2027-01-02T17:24:01" hostname="vm">
+    <properties>
+      <property name="target" value="simulated"></property>
+      <property name="virtualization" value="none"></property>
+      <property name="host" value="vm, kernel 7.3.0-fc-v793, AMD EPYC, 2 CPUs, 24102 MiB, snapshots on ext4"></property>
+      <property name="run" value="race, seed 408013181, started 2027-01-02 17:24:01 UTC, took 783 ms"></property>
+      <property name="note" value="The backend was simulated: this run qualifies no target."></property>
+    </properties>
+    <testcase name="race/replay" classname="wakeproof.race" time="0.201"></testcase>
+  </testsuite>
+</testsuites>
