@@ -208,7 +208,7 @@ func TestAKilledGuestIsNotReadyAndItsNextInputRuns(t *testing.T) {
 		}
 	}
 	kill()
-	if sb := s.await("running", api.Stopped); sb.Cause.Code != api.CauseComputeLost {
+	if sb := s.await("running", api.Stopped); sb.Cause == nil || sb.Cause.Code != api.CauseComputeLost {
 		t.Errorf("the cause is %v", sb.Cause)
 	}
 	s.holds("running", false)

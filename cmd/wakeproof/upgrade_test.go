@@ -84,7 +84,7 @@ func TestTheFirstReleasesQEMUSandboxesKeepEverything(t *testing.T) {
 
 	// This is what ext4 does to itself when the host has no room for a write to its journal.
 	s.shell("stopped", "(sleep 1; mount -o remount,abort /workspace) >/dev/null 2>&1 &")
-	if sb := s.await("stopped", api.Stopped); sb.Cause.Code != api.CauseWorkspaceFailed {
+	if sb := s.await("stopped", api.Stopped); sb.Cause == nil || sb.Cause.Code != api.CauseWorkspaceFailed {
 		t.Errorf("the cause is %v", sb.Cause)
 	}
 	s.shell("stopped", "touch written")
@@ -128,7 +128,7 @@ func TestTheFirstReleasesReportsSchedulesAndTargetsStillWork(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "old")
 	run := []string{"qualify", "--target", find("providers/target/bundled/gvisor.yaml")[0], "--scenario", "ram-challenge", "--set", "challenge=16MiB", "--out"}
 	s.host(slices.Concat([]string{filepath.Join(dir, "bin", "wakeproof")}, run, []string{out})...)
-	if shown := testkit.Run(t, 0, "report", out).Stdout; !strings.Contains(shown, "ram-challenge") {
+	if shown := testkit.Run(t, 0, "report", "render", out).Stdout; !strings.Contains(shown, "ram-challenge") {
 		t.Errorf("the old report is shown as:\n%s", shown)
 	}
 	testkit.Run(t, 0, append(run, filepath.Join(t.TempDir(), "new"))...)

@@ -122,14 +122,10 @@ func (w workspace) readAt(path string, offset int64) (p Piece, err error) {
 	return p, err
 }
 
-// fault asks twice, because ext4 shows that it has given up in two ways: older kernels mount it
-// read-only, and newer ones fail each call.
+// fault removes an attribute that does not exist. That changes nothing, but ext4 starts a transaction
+// for it, and only then does an aborted journal show: the mount may still say that it is writable.
 func (w workspace) fault() string {
-	dir, err := os.Open(string(w))
-	if err == nil {
-		err = cmp.Or(unix.Access(string(w), unix.W_OK), dir.Sync(), dir.Close())
-	}
-	if errors.Is(err, unix.EROFS) || errors.Is(err, unix.EIO) {
+	if err := unix.Removexattr(string(w), "user.wakeproof-check"); errors.Is(err, unix.EROFS) || errors.Is(err, unix.EIO) {
 		return err.Error()
 	}
 	return ""
