@@ -15,12 +15,13 @@ var rejection = regexp.MustCompile(`(?im)flag provided but not defined|(unknown|
 // own fault or by the runtime's, so mostly it cannot.
 func (b *Backend) owned(failure *scriptError) error {
 	var exit interface{ ExitCode() int }
-	const cannotRun, notFound = 126, 127
+	// The shell's own exit codes.
+	const syntaxError, cannotRun, notFound = 2, 126, 127
 	missing := errors.As(failure, &exit) && (exit.ExitCode() == cannotRun || exit.ExitCode() == notFound)
 	switch rejected := rejection.MatchString(failure.said); {
 	case strings.Contains(strings.ToLower(failure.said), "no space left on device"):
 		return providers.OwnerHost.Own(failure)
-	case !b.config.Bundled && (rejected || missing):
+	case !b.config.Bundled && (rejected || missing || exit != nil && exit.ExitCode() == syntaxError):
 		return providers.OwnerHelper.Own(failure)
 	case !b.config.Bundled:
 		return failure

@@ -1,24 +1,28 @@
-# runc's containers, checkpointed by CRIU 4, through the command provider. It needs root, runc,
-# criu, iptables and util-linux.
+# runc's containers, checkpointed by CRIU 4, through the command provider. It needs root, Linux
+# 5.14 or later, runc, criu, iptables and util-linux.
 provider: command
 runtime: criu
 commands:
   version: |
     [ "$(id -u)" = 0 ] || { echo "CRIU runs only as root" >&2; exit 1; }
+    findmnt --types cgroup2 >/dev/null || { echo "this target needs a mounted cgroup2 file system" >&2; exit 1; }
     criu=$("$WP_RUNTIME" --version) && runc=$(runc --version) && iptables --version >/dev/null || exit 1
     criu=$(echo "$criu" | sed -n 's/^Version: //p')
     [ "${criu%%.*}" -ge 4 ] || { echo "this target needs CRIU 4 or later, and $WP_RUNTIME is $criu" >&2; exit 1; }
     [ "${WP_RUNTIME##*/}" = criu ] || { echo "runc runs only a program named criu, and runtime is $WP_RUNTIME" >&2; exit 1; }
     echo "criu $criu with $(echo "$runc" | sed 's/ version//; q')"
 
-  # runc and CRIU mount as they go, and make control groups that a crash would leave on the host. So
-  # every command calls runc through a wrapper, in namespaces that have no control groups to write to.
+  # runc and CRIU make mounts and control groups as they go. So they are called through a wrapper,
+  # in mount and cgroup namespaces whose root is one control group, which kill removes.
   #
   # The root is shared by all sandboxes and so is read-only. What is in a tmpfs goes into the snapshot.
   create: |
     cat >"$WP_STATE/runc.new" <<'EOF' && mv "$WP_STATE/runc.new" "$WP_STATE/runc" || exit 1
-    exec unshare --mount --cgroup sh -c 'umount --lazy /sys/fs/cgroup 2>/dev/null; exec runc "$@"' runc \
-      --rootless=true --root="$WP_STATE/containers" "$@"
+    group=$(findmnt --types cgroup2 --first-only --noheadings --output TARGET)/$WP_NAME
+    [ -z "${STARTS:-}" ] || mkdir -p "$group"
+    echo $$ >"$group/cgroup.procs" &&
+      exec unshare --mount --cgroup sh -c 'umount --lazy /sys/fs/cgroup && mount -t cgroup2 cgroup2 /sys/fs/cgroup && exec runc "$@"' \
+        runc --root="$WP_STATE/containers" "$@"
     EOF
     json() { printf '"%s"' "$(printf %s "$1" | sed 's/["\\]/\\&/g')"; }
     capabilities='["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID"]'
@@ -41,26 +45,28 @@ commands:
         {"destination": "/workspace", "type": "bind", "source": $(json "$WP_WORKSPACE"), "options": ["bind"]}
       ],
       "linux": {
-        "namespaces": [{"type": "pid"}, {"type": "mount"}, {"type": "network"}, {"type": "ipc"}, {"type": "uts"}],
+        "namespaces": [{"type": "pid"}, {"type": "mount"}, {"type": "network"}, {"type": "ipc"}, {"type": "uts"}, {"type": "cgroup"}],
         "readonlyPaths": ["/proc/sys", "/proc/sysrq-trigger"]
       }
     }
     EOF
     # The container inherits runc's streams, and CRIU can restore them only if they are /dev/null.
-    sh "$WP_STATE/runc" --log="$WP_STATE/log" run --detach --bundle="$WP_STATE" "$WP_NAME" </dev/null >/dev/null 2>&1 ||
+    STARTS=yes sh "$WP_STATE/runc" --log="$WP_STATE/log" run --detach --bundle="$WP_STATE" "$WP_NAME" </dev/null >/dev/null 2>&1 ||
       { cat "$WP_STATE/log"; exit 1; }
 
   exec: exec sh "$WP_STATE/runc" exec "$WP_NAME" "$@"
 
   status: |
     [ -e "$WP_STATE/containers/$WP_NAME/state.json" ] || exit 3
-    state=$(sh "$WP_STATE/runc" state "$WP_NAME") || exit 1
+    state=$(runc --root="$WP_STATE/containers" state "$WP_NAME") || exit 1
     echo "$state" | grep -q '"status": "running"' || exit 3
 
+  # The cause of a failure is in CRIU's log, among hundreds of lines.
   suspend: |
-    sh "$WP_STATE/runc" checkpoint --tcp-established --file-locks --manage-cgroups-mode=ignore \
-      --image-path="$WP_SNAPSHOT" --work-path="$WP_STATE/work" "$WP_NAME" &&
-      cd "$WP_SNAPSHOT" && cksum -- *.* >checksum && sync "$WP_STATE/config.json" "$WP_STATE/runc" "$WP_STATE"
+    sh "$WP_STATE/runc" checkpoint --tcp-established --file-locks \
+      --image-path="$WP_SNAPSHOT" --work-path="$WP_STATE/work" "$WP_NAME" 2>"$WP_STATE/log" ||
+      { grep -s Error "$WP_STATE/work/dump.log" | grep -v RLIMIT_NOFILE || cat "$WP_STATE/log"; exit 1; }
+    cd "$WP_SNAPSHOT" && cksum -- *.* >checksum && sync "$WP_STATE/config.json" "$WP_STATE/runc" "$WP_STATE"
 
   # CRIU has no checksums, and never returns from the restore of a truncated image.
   verify: |
@@ -70,8 +76,16 @@ commands:
 
   resume: |
     : >"$WP_STATE/log"
-    sh "$WP_STATE/runc" --log="$WP_STATE/log" restore --detach --tcp-established --file-locks --manage-cgroups-mode=ignore \
+    STARTS=yes sh "$WP_STATE/runc" --log="$WP_STATE/log" restore --detach --tcp-established --file-locks \
       --bundle="$WP_STATE" --image-path="$WP_SNAPSHOT" --work-path="$WP_STATE/work" "$WP_NAME" </dev/null >/dev/null 2>&1 ||
-      { cat "$WP_STATE/log"; exit 1; }
+      { grep -s Error "$WP_STATE/work/restore.log" | grep -v RLIMIT_NOFILE || cat "$WP_STATE/log"; exit 1; }
 
-  kill: '[ ! -e "$WP_STATE/runc" ] || sh "$WP_STATE/runc" delete --force "$WP_NAME"'
+  # Ending the control group also ends a restore that hangs, of which runc has no record yet.
+  kill: |
+    group=$(findmnt --types cgroup2 --first-only --noheadings --output TARGET)/$WP_NAME
+    while [ -d "$group" ]; do
+      echo 1 >"$group/cgroup.kill" || exit 1
+      find "$group" -depth -type d -delete 2>/dev/null || sleep 0.005
+    done
+    rm -f "$WP_STATE/containers/$WP_NAME"/*
+    [ ! -d "$WP_STATE/containers/$WP_NAME" ] || rmdir --ignore-fail-on-non-empty "$WP_STATE/containers/$WP_NAME"
