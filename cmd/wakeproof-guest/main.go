@@ -12,6 +12,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/fixtures/guest/leftover"
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
+	"github.com/wakeproof/wakeproof/fixtures/guest/workload"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
 	"github.com/wakeproof/wakeproof/providers/backends/qemu/guestinit"
@@ -51,6 +52,8 @@ func run(args []string) error {
 		return leftover.Main(args[1:], os.Stdout)
 	case "probe":
 		return probes.Main(args[1:], os.Stdin, os.Stdout)
+	case workload.Subcommand:
+		return workload.Main(args[1:], os.Stdin, os.Stdout)
 	case guestjob.Subcommand:
 		exitOn(guestjob.Main(args[1:]), 127) // as a shell does for a command that it cannot run
 		return nil

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers/backends/docker/dockerd/dockertest"
-	"github.com/wakeproof/wakeproof/providers/host/cache"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios"
 )
@@ -137,27 +135,4 @@ func TestAnIndependentHelper(t *testing.T) {
 	).Replace(string(source))
 	qualifyBackend(t, 1, target, "--check", check, "--set", "helper="+testkit.WriteFile(t, "helper.py", careless)).
 		expect(t, check, reports.Fail, "admission was left open")
-}
-
-func TestADebianImageWithItsOwnWorkload(t *testing.T) {
-	t.Parallel()
-	script := examplePath(t, "debian/build-image.sh")
-	key, err := cache.FileSHA256(script)
-	if err != nil {
-		t.Fatal(err)
-	}
-	dir, err := cache.Entry(t.Context(), "debian-example", key, func(dir string) error {
-		if out, err := exec.CommandContext(t.Context(), script, filepath.Join(dir, "debian.tar")).CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", script, err, out)
-		}
-		return nil
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	target, image := examplePath(t, "debian/target.yaml"), "image="+filepath.Join(dir, "debian.tar")
-	qualifyBackend(t, 0, target, "--set", image, "--scenario", "snapshot-cycles").expect(t, "snapshot-cycles/chain", reports.Pass, "3 cycles")
-	// This verify holds after the first cycle, and not after the second.
-	qualifyBackend(t, 1, target, "--set", image, "--scenario", "snapshot-cycles", "--set", `workload.verify=test "$(perl /tmp/ask.pl 0)" = 1`).
-		expect(t, "snapshot-cycles/chain", reports.Fail, "cycle 2 of 3: expected the workload's verify to exit 0")
 }

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -32,6 +33,24 @@ type processes struct {
 
 	mu      sync.Mutex
 	waiting map[int]func(syscall.WaitStatus)
+	// failed are the last of all the failures of orphans.
+	failed   []Exit
+	failures int
+}
+
+// Exit is how a process ended.
+type Exit struct {
+	PID      int `json:"pid"`
+	ExitCode int `json:"exit_code"`
+}
+
+const keptFailures = 256
+
+// failedOrphans returns what is kept of the failures after the first skip, and how many there have been.
+func (p *processes) failedOrphans(skip int) (latest []Exit, total int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.failed[max(0, len(p.failed)-(p.failures-skip)):]), p.failures
 }
 
 func newProcesses(dir, boot string) *processes {
@@ -58,6 +77,9 @@ func (p *processes) reap() {
 		if waiter, ok := p.waiting[pid]; ok {
 			waiter(status)
 			delete(p.waiting, pid)
+		} else if code := exitCode(status); code != 0 {
+			p.failed = append(p.failed[max(0, len(p.failed)+1-keptFailures):], Exit{pid, code})
+			p.failures++
 		}
 	}
 }

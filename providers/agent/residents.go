@@ -40,6 +40,9 @@ type ResidentStatus struct {
 	ExitCode int `json:"exit_code,omitempty"`
 	// Log is the end of what it and its children wrote to standard output and standard error.
 	Log []byte `json:"log,omitempty"`
+	// Failed are the latest orphans, of any parent, that have ended badly since it was started. That is
+	// where its daemons are found.
+	Failed []Exit `json:"failed,omitempty"`
 }
 
 // residentHost is the part of Effects that only a real guest has.
@@ -81,6 +84,8 @@ type residents struct {
 type residentProcess struct {
 	mu     sync.Mutex
 	status ResidentStatus
+	// since is how many orphans had failed before it.
+	since int
 }
 
 func (rs residents) startResident(r Resident, env map[string]string) *Error {
@@ -96,6 +101,7 @@ func (rs residents) startResident(r Resident, env map[string]string) *Error {
 	}
 	defer input.Close()
 	process := new(residentProcess)
+	_, process.since = rs.processes.failedOrphans(0)
 	rs.started[r.Name] = process
 	pid, exited, err := rs.processes.spawn(r.Command, cmp.Or(r.Dir, rs.processes.dir), env, input, input)
 	if err != nil {
@@ -136,9 +142,10 @@ func (rs residents) residentStatus(name string) (ResidentStatus, *Error) {
 	if p == nil {
 		return ResidentStatus{}, refuse(ErrNotFound, "no resident %.200q was started since the guest booted", name)
 	}
+	failed, _ := rs.processes.failedOrphans(p.since)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	status := p.status
-	status.Log = slices.Clone(p.tail())
+	status.Log, status.Failed = slices.Clone(p.tail()), failed
 	return status, nil
 }

@@ -29,7 +29,9 @@ func (c Client) Resident(ctx context.Context, name string) (ResidentStatus, erro
 	return reply.Resident, err
 }
 
-// local is a client for a program in the guest.
+// Local is a client for a program in the guest.
+func Local() Client { return local(startPatience) }
+
 func local(patience time.Duration) Client {
 	return Client{Exec: func(_ context.Context, cmd providers.Command) (providers.Result, error) {
 		var out bytes.Buffer
@@ -54,7 +56,7 @@ func Spawn(s resident.Socket, args ...string) error {
 	if err != nil {
 		return err
 	}
-	ctx, agent := context.Background(), local(startPatience)
+	ctx, agent := context.Background(), Local()
 	r := Resident{Name: string(s) + " " + rand.Text(), Command: providers.Command{Argv: append([]string{self}, args...)}, Dir: "/"}
 	status, err := agent.Start(ctx, r)
 	for pause := time.Millisecond; err == nil && !s.Listening(); pause = min(2*pause, 50*time.Millisecond) {

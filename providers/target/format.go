@@ -37,8 +37,8 @@ func format(backend backends.Descriptor) section {
 	return section{
 		"provider": provider, "helper": path, "image": path, "memory": size, "challenge": size, "cpus": cpus,
 		"timeout": duration, "env": env, "expect": expect, "budgets": mapping(foldKey, budget), "waivers": waivers,
-		"workload": scripts("init", "start", "turn", "verify"),
-		"sha256":   section{"helper": hash, "runtime": hash, "wrapper": hash, "firmware": hash, "image": hash, "package": only(hash)}.read,
+		"workload": scripts("init", "start", "ready", "turn", "verify"), "user": user,
+		"sha256": section{"helper": hash, "runtime": hash, "wrapper": hash, "firmware": hash, "image": hash, "package": only(hash)}.read,
 
 		"runtime": only(runtime), "firmware": only(path), "integrity": only(boolean), "clones": only(boolean),
 		"accel":          only(oneOf(providers.AccelAuto, providers.AccelKVM, providers.AccelTCG)),
@@ -62,9 +62,15 @@ func takers(key string) (names []providers.Kind) {
 	return names
 }
 
+// providerNames lists the backends, and then the bundled targets that can stand for one.
 func providerNames() (names []providers.Kind) {
 	for _, d := range backends.All {
 		names = append(names, d.Name)
+	}
+	for _, name := range Bundled() {
+		if !slices.Contains(names, providers.Kind(name)) {
+			names = append(names, providers.Kind(name))
+		}
 	}
 	return names
 }
@@ -77,11 +83,19 @@ var (
 	envName        = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	latencyName    = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
 	percentileForm = regexp.MustCompile(`^p\d\d?(\.\d{1,3})?$`)
+	userForm       = regexp.MustCompile(`^([^\s:\pC-][^\s:\pC]*(:[^\s:\pC]+)?)?$`)
 	spelledUnits   = strings.NewReplacer(" ", "", "\u00a0", "", "seconds", "s", "second", "s", "secs", "s", "sec", "s",
 		"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h")
 
 	path = text(absolute)
 	line = text(func(_ value, text string) (string, error) { return strings.Join(strings.Fields(text), " "), nil })
+
+	user = text(func(v value, text string) (string, error) {
+		if text = strings.TrimSpace(text); !userForm.MatchString(text) {
+			return "", v.errorf("expected a user and perhaps a group, by name or number, such as app or 1000:1000")
+		}
+		return text, nil
+	})
 
 	boolean = word("true or false", func(word string) (bool, bool) {
 		yes := slices.Contains([]string{"true", "yes", "on", "1"}, word)

@@ -74,12 +74,12 @@ func parse(t Target, data []byte, sets []string) (Target, error) {
 		layers = append(layers, layer)
 	}
 	t.sets = sets
-	backend, err := chooseBackend(t.source, layers)
+	backend, scripts, err := chooseBackend(t.source, layers)
 	if err != nil {
 		return Target{}, err
 	}
 	var base []value
-	for _, text := range []string{defaults, cmp.Or(backend.Defaults, "{}")} {
+	for _, text := range []string{defaults, cmp.Or(backend.Defaults, "{}"), cmp.Or(scripts, "{}")} {
 		node, err := document([]byte(text))
 		if err != nil {
 			return Target{}, err
@@ -87,10 +87,13 @@ func parse(t Target, data []byte, sets []string) (Target, error) {
 		base = append(base, value{Node: node, origin: "the defaults"})
 	}
 	merged := &yaml.Node{Kind: yaml.MappingNode}
-	for _, layer := range append(base, layers...) {
+	for i, layer := range append(base, layers...) {
 		node, err := format(backend).read(layer)
 		if err != nil {
 			return Target{}, err
+		}
+		if i > len(base) || i == len(base) && t.File != "" {
+			t.userScripts = t.userScripts || slices.ContainsFunc(node.Content, func(n *yaml.Node) bool { return n.Value == "commands" })
 		}
 		merge(merged, node)
 	}
@@ -104,7 +107,8 @@ func parse(t Target, data []byte, sets []string) (Target, error) {
 }
 
 // chooseBackend comes first, because the backend decides the defaults and which keys exist.
-func chooseBackend(source string, layers []value) (backend backends.Descriptor, err error) {
+// A provider such as gvisor stands for the backend of that bundled target, whose text is returned.
+func chooseBackend(source string, layers []value) (backend backends.Descriptor, base string, err error) {
 	keys := format(backend)
 	for _, layer := range layers {
 		_, err := mapping(foldKey, func(v value) (*yaml.Node, error) {
@@ -114,18 +118,24 @@ func chooseBackend(source string, layers []value) (backend backends.Descriptor, 
 				return nil, v.errorf("a deployment has exactly one provider, so provider maps and per-engine placement are refused; write one line such as `provider: qemu`")
 			case v.name == "provider":
 				backend, _ = backends.Named(providers.Kind(foldKey(v.Value)))
+				base = ""
+				for _, d := range backends.All {
+					if text, ok := d.Targets[foldKey(v.Value)]; ok && backend.Name == "" {
+						backend, base, v.Value = d, text, string(d.Name)
+					}
+				}
 				return provider(v)
 			}
 			return nil, keys.know(v)
 		})(layer)
 		if err != nil {
-			return backend, err
+			return backend, "", err
 		}
 	}
 	if backend.Name == "" {
 		err = fmt.Errorf("%s: the key \"provider\" is missing; it is one of %s", source, join(providerNames()))
 	}
-	return backend, err
+	return backend, base, err
 }
 
 // merge lays one mapping over another. Mappings within them are merged too; other values are replaced.

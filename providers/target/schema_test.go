@@ -58,6 +58,9 @@ func TestSchemaHasTheParsersKeysAndChoices(t *testing.T) {
 	for name := range format(backends.Descriptor{}) {
 		kinds := strings.Fields(strings.ReplaceAll(join(takers(name)), ",", ""))
 		start := "provider: " + append(kinds, "qemu")[0] + "\n"
+		if slices.Contains(kinds, "command") {
+			kinds = append(kinds, "criu", "gvisor")
+		}
 		same(name+"'s providers", schema.DependentSchemas[name].Properties["provider"].Enum, slices.Sorted(slices.Values(kinds)))
 		property := schema.Properties[name]
 		if property.Items != nil {

@@ -33,9 +33,11 @@ type Target struct {
 	Image    string
 	Env      map[string]string
 	Workload Workload
-	SHA256   Pins
-	Timeout  time.Duration
-	Expect   []Capability
+	// User runs the Workload, in place of the image's user. It is written as for Docker.
+	User    string
+	SHA256  Pins
+	Timeout time.Duration
+	Expect  []Capability
 	// Budgets maps a latency's name to its gates.
 	Budgets map[string]Budget
 	Waivers []Waiver
@@ -58,6 +60,8 @@ type Target struct {
 
 	source string
 	sets   []string
+	// userScripts says that the file or an override has the key commands.
+	userScripts bool
 }
 
 // Size is a number of bytes. In a Target it is a whole number of MiB.
@@ -81,9 +85,9 @@ func (s Size) String() string {
 
 // Workload is the user's own shell commands in the guest. Each may be empty.
 type Workload struct {
-	// Init runs once, Start is left running, Turn runs in each cycle, and Verify must exit 0 after
-	// each resume.
-	Init, Start, Turn, Verify string
+	// Init runs once, Start is left running, Ready is repeated until it exits 0, Turn runs in each
+	// cycle, and Verify must exit 0 after each resume.
+	Init, Start, Ready, Turn, Verify string
 }
 
 // Pins are SHA-256 hashes in lower-case hex. An empty one pins nothing.
@@ -178,9 +182,7 @@ func (t Target) BackendSettings() backends.Settings {
 // HasUserScripts reports whether any of the commands are the user's, and so count as their helper.
 // Those of a bundled target are wakeproof's, until an override changes one.
 func (t Target) HasUserScripts() bool {
-	return t.Commands != (providers.Commands{}) && (t.File != "" || slices.ContainsFunc(t.sets, func(set string) bool {
-		return strings.HasPrefix(foldKey(set), "commands")
-	}))
+	return t.Commands != (providers.Commands{}) && t.userScripts
 }
 
 // Config returns the helper's configuration. The caller fills in Installation and Home, and

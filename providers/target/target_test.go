@@ -85,6 +85,18 @@ func TestOnlyUntouchedBundledScriptsAreWakeproofs(t *testing.T) {
 	}
 }
 
+func TestABundledTargetServesAsAProvider(t *testing.T) {
+	want, err := Load("gvisor", nil)
+	for _, got := range []Target{mustLoad(t, "provider: gvisor\nuser: app"), mustLoad(t, "provider: qemu\nuser: app", "provider=gVisor")} {
+		if err != nil || got.Provider != want.Provider || got.Commands != want.Commands || got.User != "app" || got.HasUserScripts() {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+	if got := mustLoad(t, "provider: gvisor\ncommands: {verify: 'true'}"); !got.HasUserScripts() || got.Commands.Create != want.Commands.Create {
+		t.Errorf("a changed script is the user's, and the others stay: %+v", got)
+	}
+}
+
 func TestBundledTargetsAndDefaults(t *testing.T) {
 	if got := strings.Join(Bundled(), " "); got != "criu docker gvisor microsandbox qemu" {
 		t.Errorf("bundled: %s", got)
@@ -129,8 +141,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		{text: "provider:qemu", want: "a space after each colon"},
 		{text: q + "env:\n\tA: b", want: "line 3 is indented with a tab"},
 		{text: "provider:\u00a0qemu\ncpus: 1", want: "line 1 holds a no-break space"},
-		{text: "provider: xen", want: `one of qemu, microsandbox, docker, command, not "xen"`},
+		{text: "provider: xen", want: `one of qemu, microsandbox, docker, command, criu, gvisor, not "xen"`},
 		{text: q + "\nmemroy: 1G", want: `t.yaml: line 3: key "memroy": unknown key`},
+		{text: q + "user: app staff", want: "expected a user and perhaps a group"},
 		{text: q + "workload:\n  verfy: x", want: `line 3: key "workload.verfy": unknown key`},
 		{text: q + "integrity: true", want: `line 2: key "integrity": it is a setting of microsandbox`},
 		{text: q + "cpus: 1\nCPUs: 2", want: "given twice; it is also on line 2"},

@@ -101,7 +101,7 @@ func startCycles(ctx context.Context, m *sampler) (func(context.Context) error, 
 				t, err := guests[i].readAll(ctx)
 				return m.note(ctx, reports.ResumeRead, t, err)
 			},
-			func(i int) error { return guests[i].Consume(ctx) },
+			func(i int) error { return runner.Sequence(ctx, guests[i].Workload.Verify, guests[i].Consume) },
 		)
 	}
 	return round, m.together(func(i int) error { return guests[i].Start(ctx) })

@@ -65,13 +65,14 @@ func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, e
 		return nil, err
 	}
 	ids, held := make([]providers.SandboxID, m.point.Concurrency), make([]*challenge.Challenge, m.point.Concurrency)
+	workloads := make([]*sandbox.Workload, m.point.Concurrency)
 	round := func(ctx context.Context) error {
 		return m.patiently(ctx,
 			func(ctx context.Context, i int) error {
 				if err := held[i].Advance(ctx, p.Client.Exec(ids[i]), m.writes()); err != nil {
 					return err
 				}
-				return sandbox.RunWorkload(ctx, p.Client.Exec(ids[i]), "turn", m.Install.Target.Workload.Turn)
+				return workloads[i].Turn(ctx)
 			},
 			func(ctx context.Context, i int) error {
 				sb, err := p.Client.Watch(ctx, ids[i], func(sb api.Sandbox) bool { return sb.Status == api.Suspended || sb.Cause != nil })
@@ -88,6 +89,7 @@ func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, e
 				_, err := held[i].VerifyMemory(ctx, p.Client.Exec(ids[i]))
 				return runner.Verifying.Expect("memory as it was written", err)
 			},
+			func(ctx context.Context, i int) error { return workloads[i].Verify(ctx) },
 		)
 	}
 	return round, m.patiently(ctx, func(ctx context.Context, i int) error {
@@ -100,7 +102,8 @@ func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, e
 		if err != nil {
 			return err
 		}
-		return sandbox.StartWorkload(ctx, p.Client.Exec(sb.ID), m.Install.Target.Workload, nil)
+		workloads[i], err = sandbox.StartWorkload(ctx, m.Session, m.Install.Target, sandbox.GuestOf(p, sb.ID, p.Client.Exec(sb.ID)))
+		return err
 	})
 }
 

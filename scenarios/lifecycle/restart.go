@@ -57,7 +57,8 @@ var Restart = &runner.Scenario{
 }
 
 func runRestartAcrossSuspension(ctx context.Context, c *sandbox.ControlPlane) error {
-	t, workload := c.NewSandbox(), c.Install.Target.Workload
+	t := c.NewSandbox()
+	var workload *sandbox.Workload
 	t.ChallengeBytes = int64(c.Install.Target.Challenge)
 	setting := fmt.Sprint(c.Seed("setting"))
 	var configured api.Configuration
@@ -71,7 +72,10 @@ func runRestartAcrossSuspension(ctx context.Context, c *sandbox.ControlPlane) er
 			if err := t.Create(ctx, api.Configuration{Env: map[string]string{"WP_SETTING": setting}}); err != nil {
 				return err
 			}
-			if err := sandbox.StartWorkload(ctx, t.Exec, workload, nil); err != nil {
+			if workload, err = sandbox.StartWorkload(ctx, c.Session, c.Install.Target, sandbox.GuestOf(c.Server, t.ID, t.Exec)); err != nil {
+				return err
+			}
+			if err := workload.Turn(ctx); err != nil {
 				return err
 			}
 			if err := t.Upload(ctx, "kept.txt", []byte(setting)); err != nil {
@@ -91,7 +95,7 @@ func runRestartAcrossSuspension(ctx context.Context, c *sandbox.ControlPlane) er
 				return err
 			}
 			r.Detailf("%d MiB verified in generation %d", t.ChallengeBytes>>20, t.Generation)
-			return sandbox.RunWorkload(ctx, t.Exec, "verify", workload.Verify)
+			return workload.Verify(ctx)
 		}},
 		sandbox.Step{Check: restartHistory, Body: func(ctx context.Context, _ *runner.Result) error {
 			after, err := c.Server.Client.History(ctx, t.ID)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
-	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
@@ -26,7 +25,9 @@ func (b *Sandbox) Load(ctx context.Context) (err error) {
 	if err != nil {
 		return runner.Booting.Expect("the RAM challenge to start", err)
 	}
-	return b.ownWorkload(StartWorkload(ctx, b.Exec, b.Install.Target.Workload, b.Spec.Env))
+	guest := Guest{Exec: b.Exec, Env: b.Spec.Env, Suspended: func(context.Context) bool { return b.Cycles > 0 }}
+	b.Workload, err = StartWorkload(ctx, b.Session, b.Install.Target, guest)
+	return err
 }
 
 // Work makes new writes, and runs the user's turn.
@@ -34,23 +35,18 @@ func (b *Sandbox) Work(ctx context.Context, step challenge.Step) error {
 	if err := b.Challenge.Advance(ctx, b.Exec, step); err != nil {
 		return runner.Verifying.Expect("the guest to take new writes", err)
 	}
-	return b.ownWorkload(RunWorkload(ctx, b.Exec, "turn", b.Install.Target.Workload.Turn))
+	return b.Workload.Turn(ctx)
 }
 
-// Verify checks every page, every marker file and the user's workload.
+// Verify checks the challenge and the user's workload.
 func (b *Sandbox) Verify(ctx context.Context) error {
-	if _, err := b.Challenge.Verify(ctx, b.Exec); err != nil {
-		return runner.Verifying.Expect("memory and files as they were written", err)
-	}
-	return b.ownWorkload(RunWorkload(ctx, b.Exec, "verify", b.Install.Target.Workload.Verify))
+	return runner.Sequence(ctx, b.VerifyChallenge, b.Workload.Verify)
 }
 
-// ownWorkload blames the workload for a script that fails in a guest that was never suspended.
-func (b *Sandbox) ownWorkload(err error) error {
-	if b.Cycles == 0 && providers.CodeOf(err) == "" {
-		return runner.Workload.Own(err)
-	}
-	return err
+// VerifyChallenge checks every page and every marker file.
+func (b *Sandbox) VerifyChallenge(ctx context.Context) error {
+	_, err := b.Challenge.Verify(ctx, b.Exec)
+	return runner.Verifying.Expect("memory and files as they were written", err)
 }
 
 // Write is Work with the ordinary Writes.

@@ -45,6 +45,7 @@ type Sandbox struct {
 	// Snapshot is the latest receipt.
 	Snapshot  providers.Snapshot
 	Challenge *challenge.Challenge
+	Workload  *Workload
 	// Cycles counts the suspensions.
 	Cycles int
 	// SuspendTook is how long the latest Suspend took.

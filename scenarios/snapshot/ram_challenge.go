@@ -99,7 +99,7 @@ func runRAMChallenge(ctx context.Context, s *runner.Session) error {
 	b.Timed = true
 	var source audit.Process
 	err = s.Check(ctx, guestBoots, func(ctx context.Context, _ *runner.Result) error {
-		err := runner.Sequence(ctx, b.Start, b.Write, b.Verify)
+		err := runner.Sequence(ctx, b.Start, b.Write, b.VerifyChallenge)
 		if err != nil {
 			return err
 		}
@@ -141,7 +141,7 @@ func runRAMChallenge(ctx context.Context, s *runner.Session) error {
 	})
 	everything := challenge.Step{Fraction: 1, Files: true}
 	_ = s.Check(ctx, worksOn, func(ctx context.Context, _ *runner.Result) error {
-		if err := sandbox.RunWorkload(ctx, b.Exec, "verify", s.Install.Target.Workload.Verify); err != nil {
+		if err := b.Workload.Verify(ctx); err != nil {
 			return err
 		}
 		return runner.Sequence(ctx, func(ctx context.Context) error { return b.Work(ctx, everything) }, b.Verify)

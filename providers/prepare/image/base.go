@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/prepare/image/tree"
 )
@@ -62,7 +64,21 @@ func applyBase(ctx context.Context, archive string, spool *os.File, files *tree.
 		}
 		offset += size
 	}
-	return nil
+	return addSettings(files, config.Config)
+}
+
+// addSettings leaves the image's user, working directory and owners where the guest finds them. The
+// archive that a runtime loads names neither of the first two, since the agent must start as root.
+func addSettings(files *tree.Tree, config v1.Config) error {
+	if err := files.Mkdir(config.WorkingDir, 0o755); err != nil {
+		return fmt.Errorf("its working directory: %w", err)
+	}
+	owned, err := files.Owned()
+	if err != nil {
+		return err
+	}
+	settings, err := json.Marshal(providers.ImageSettings{User: config.User, Dir: config.WorkingDir, Owned: owned})
+	return errors.Join(err, files.WriteFile(providers.GuestImageSettings, string(settings), 0o644))
 }
 
 func spoolLayer(spool io.Writer, layer v1.Layer, want v1.Hash, room int64) (int64, error) {
