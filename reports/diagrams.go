@@ -82,7 +82,7 @@ func (m *BadMemory) pageMap() *pageMap {
 		return nil
 	}
 	blockBytes := (m.Bytes-1)/blocks + 1
-	out := &pageMap{Caption: fmt.Sprintf("%s from %#x; a square is %s.", byteSize(float64(m.Bytes)), m.Address, byteSize(float64(blockBytes)))}
+	out := &pageMap{Caption: fmt.Sprintf("%s from %#x; a square is %s.", ByteSize(float64(m.Bytes)), m.Address, ByteSize(float64(blockBytes)))}
 	if long := 20; len(m.Ranges) > long {
 		out.Caption += fmt.Sprintf(" The check listed %d ranges; there may be more after them.", min(len(m.Ranges), maxRanges))
 	}

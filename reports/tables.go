@@ -186,7 +186,7 @@ func (r *Report) sizeTable() Table {
 	t := Table{Title: "Sizes (median)", Header: []string{"Operation", "Snapshot", "Memory reclaimed"}}
 	for _, l := range r.Latencies {
 		if snapshot, reclaimed := l.sizes(); snapshot != 0 || reclaimed != 0 {
-			t.Rows = append(t.Rows, []string{r.label(l.Series), byteSize(snapshot), byteSize(reclaimed)})
+			t.Rows = append(t.Rows, []string{r.label(l.Series), ByteSize(snapshot), ByteSize(reclaimed)})
 		}
 	}
 	return t

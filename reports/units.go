@@ -31,9 +31,10 @@ func digits(v float64) string {
 	return strconv.FormatFloat(v, 'g', 3, 64)
 }
 
-func byteSize(n float64) string {
+// ByteSize gives a number of bytes in the largest binary unit that fits.
+func ByteSize(n float64) string {
 	if n < 0 {
-		return "-" + byteSize(-n)
+		return "-" + ByteSize(-n)
 	}
 	return units.CustomSize("%.4g %s", n, 1024, []string{"B", "KiB", "MiB", "GiB", "TiB"})
 }
@@ -44,7 +45,7 @@ func (m Measurement) String() string {
 	case UnitMillis:
 		value = Millis(m.Value).String()
 	case UnitBytes:
-		value = byteSize(m.Value)
+		value = ByteSize(m.Value)
 	}
 	return m.Name + ": " + strings.TrimSpace(value)
 }
@@ -53,7 +54,7 @@ func (b BadRange) String() string {
 	if strings.Contains(b.Detail, fmt.Sprintf("%#x", b.Address)) {
 		return b.Detail
 	}
-	return join(": ", fmt.Sprintf("%s at %#x (%s)", b.Kind, b.Address, byteSize(float64(b.Bytes))), b.Detail)
+	return join(": ", fmt.Sprintf("%s at %#x (%s)", b.Kind, b.Address, ByteSize(float64(b.Bytes))), b.Detail)
 }
 
 func (s Sweep) String() string {

@@ -1,17 +1,16 @@
 package snapshot
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"context"
 	"fmt"
 
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 // minTrendCycles is the shortest chain that has a beginning and an end to compare.
-const minTrendCycles = 9
+const minTrendCycles = 3
 
 var (
 	chain = &runner.Check{
@@ -34,25 +33,38 @@ var (
 		},
 	}
 	latencyTrend = &runner.Check{
-		Name: "no-slowdown", Owner: runner.Runtime, Long: true,
-		Only:   func(p runner.Profile) bool { return p.Cycles >= minTrendCycles },
-		Proves: "Suspend and resume take no longer for a sandbox with many cycles behind it than for a new one.",
-		Hint:   "Each cycle adds a layer, a record or a file that every later one has to read.",
+		Name: "no-slowdown", Owner: runner.Runtime, Only: hasTrend, Long: true,
+		Proves:  "Suspend and resume take no longer for a sandbox with cycles behind it than for a new one.",
+		Hint:    "Each cycle adds a layer, a record or a file that every later one has to read, or a snapshot of a restored guest takes a slower path.",
+		Sources: []string{"https://github.com/ejc3/fcvm/issues/662"},
 	}
 	noGrowth = &runner.Check{
-		Name: "no-growth", Owner: runner.Helper, Family: true,
-		Only:    func(p runner.Profile) bool { return p.Cycles >= 3 },
-		Proves:  "Disk, snapshot size, processes, descriptors and host memory do not grow from cycle to cycle.",
+		Name: "no-growth", Owner: runner.Helper, Only: hasTrend, Family: true, Long: true,
+		Proves:  "Disk, snapshot size, processes, descriptors, host memory, threads and mappings do not grow from cycle to cycle.",
 		Hint:    "Each cycle leaves something behind: a consumed snapshot, a layer, a process or a handle.",
 		Sources: []string{"https://github.com/e2b-dev/infra/issues/2029"},
 	}
+	idleCost = &runner.Check{
+		Name: "idle-cpu", Owner: runner.Runtime, Long: true,
+		Proves:  "An idle guest takes no more of the host's CPU after a resume than before.",
+		Hint:    "A device's thread or a side process polls something that the restore did not reconnect.",
+		Sources: []string{"https://github.com/cloud-hypervisor/cloud-hypervisor/issues/869"},
+	}
+	guestSpeed = &runner.Check{
+		Name: "guest-speed", Owner: runner.Runtime, Long: true,
+		Proves:  "A fixed task runs as fast in a guest after a resume as before.",
+		Hint:    "Timers flood the restored guest, it has lost its share of the CPU, or each command waits for something.",
+		Sources: []string{"https://github.com/ejc3/fcvm/pull/663"},
+	}
 )
+
+func hasTrend(p runner.Profile) bool { return p.Cycles >= minTrendCycles }
 
 // Cycles suspends one guest again and again.
 var Cycles = &runner.Scenario{
 	Name: "snapshot-cycles", From: runner.Quick, Needs: []target.Capability{target.Suspension},
-	Summary: "Chained cycles lose nothing, and nothing grows",
-	Checks:  []*runner.Check{chain, noGrowth, latencyTrend, backToBack},
+	Summary: "Chained cycles lose nothing, and nothing grows or slows down",
+	Checks:  []*runner.Check{chain, noGrowth, idleCost, guestSpeed, backToBack, latencyTrend},
 	Run:     runSnapshotCycles,
 }
 
@@ -66,17 +78,19 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 		s.Cases(noGrowth, res.name)
 	}
 	cycles := s.Options.Profile.Cycles
-	var history []footprint
+	c := &series{Sandbox: b}
+	var before cost
 	err = s.Check(ctx, chain, func(ctx context.Context, r *runner.Result) error {
-		if err := b.Start(ctx); err != nil {
+		if err := c.start(ctx); err != nil {
 			return err
 		}
+		if s.Wants(idleCost, "") || s.Wants(guestSpeed, "") {
+			if before, err = measureCost(ctx, b); err != nil {
+				return err
+			}
+		}
 		r.Detailf("%d cycles of %d MiB", cycles, b.ChallengeBytes>>20)
-		return s.Cycles(cycles, func(int) error {
-			f, err := auditedCycle(ctx, b)
-			history = append(history, f)
-			return err
-		})
+		return c.run(ctx)
 	})
 	if err != nil {
 		return err
@@ -84,8 +98,10 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 	b.Timed = false
 
 	for _, res := range resources {
-		_ = s.Case(ctx, noGrowth, res.name, func(_ context.Context, r *runner.Result) error { return res.judge(r, b, history) })
+		_ = s.Case(ctx, noGrowth, res.name, func(ctx context.Context, r *runner.Result) error { return c.judgeGrowth(ctx, r, res) })
 	}
+	_ = s.Check(ctx, idleCost, func(ctx context.Context, r *runner.Result) error { return c.judgeIdling(ctx, r, before.idle) })
+	_ = s.Check(ctx, guestSpeed, func(ctx context.Context, r *runner.Result) error { return c.judgeSpeed(ctx, r, before.task) })
 	err = s.Check(ctx, backToBack, func(ctx context.Context, r *runner.Result) error {
 		length := min(max(cycles/10, 2), 25)
 		r.Detailf("2 stretches of %d cycles", length)
@@ -99,7 +115,7 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 	if err != nil {
 		return err
 	}
-	return s.Check(ctx, latencyTrend, func(ctx context.Context, r *runner.Result) error { return judgeSlowdown(ctx, s, r, b, history) })
+	return s.Check(ctx, latencyTrend, c.judgeSlowdown)
 }
 
 // stretch verifies only at its end, because reading every page is what hides a lazy restore's losses.

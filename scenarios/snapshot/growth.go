@@ -1,80 +1,43 @@
 package snapshot
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"context"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
-	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
-
-// footprint is what one cycle cost, each figure taken at the same point of every cycle.
-type footprint struct {
-	took time.Duration
-	// snapshot and disk are measured while suspended; disk is all else that the runtime keeps.
-	snapshot, disk, memory int64
-	processes, descriptors int
-	// hidden are the processes whose descriptors could not be counted.
-	hidden []audit.Process
-}
-
-// auditedCycle is Cycle with a look at the host between its steps, outside the timed ones.
-func auditedCycle(ctx context.Context, b *sandbox.Sandbox) (f footprint, err error) {
-	f.took, err = b.Cycle(ctx, func(context.Context) (err error) {
-		f.snapshot, f.disk, err = diskUse(b)
-		return err
-	})
-	if err != nil {
-		return f, err
-	}
-	processes, err := b.Processes(ctx)
-	f.processes, f.memory = len(processes), audit.Total(processes).Memory
-	var served []string
-	if b.Install.Description.Capabilities.Workspace == providers.WorkspaceDirectory {
-		served = append(served, b.Allocation.WorkspaceDir)
-	}
-	f.descriptors, f.hidden = audit.Descriptors(processes, b.Challenge.IsMarker, served...)
-	return f, err
-}
-
-func diskUse(b *sandbox.Sandbox) (snapshot, rest int64, err error) {
-	SnapshotFiles, err := audit.Files(b.Snapshot.Paths...)
-	if err != nil {
-		return 0, 0, err
-	}
-	all, err := b.HostFiles()
-	if b.Install.Target.Workload.Turn != "" { // The user's turns may write as much as they like.
-		all = slices.DeleteFunc(all, func(f audit.File) bool { return strings.HasPrefix(f.Path, b.Allocation.WorkspaceDir+"/") })
-	}
-	snapshot = audit.Disk(SnapshotFiles)
-	return snapshot, max(audit.Disk(all)-snapshot, 0), err
-}
 
 // resource is something that must not grow.
 type resource struct {
 	name string
 	unit reports.Unit
 	of   func(footprint) int64
-	// allowance is the growth over that many cycles that is no leak.
-	allowance func(b *sandbox.Sandbox, cycles int64) int64
+	// ofProgram, if set, has each program judged by itself too. A quiet one's leak drowns in the sum.
+	ofProgram func(audit.Process) int64
+	// tolerance is the rise per cycle that our own guest and the helper's journal account for.
+	tolerance float64
+	// once is how far it may rise besides, however that comes about. With guestsOwn, the memory that the
+	// guest has yet to touch is added.
+	once int64
+	// guestsOwn says that it grows when the guest's programs do.
+	guestsOwn bool
 	// blind, if set, says why seeing no growth would prove nothing.
 	blind func(footprint) error
 }
 
-// untouched is the memory that a guest may still come to use, and its snapshots to hold.
-func untouched(b *sandbox.Sandbox, _ int64) int64 {
-	return int64(b.Spec.MemoryMiB)<<20 - b.ChallengeBytes + 32<<20
-}
-
-func atMost(n int64) func(*sandbox.Sandbox, int64) int64 {
-	return func(*sandbox.Sandbox, int64) int64 { return n }
+var resources = []resource{
+	{name: "disk", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.disk }, tolerance: 128 << 10, once: 8 << 20},
+	{name: "snapshot", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.snapshot }, tolerance: 192 << 10, once: 32 << 20, guestsOwn: true},
+	{name: "processes", unit: "processes", of: func(f footprint) int64 { return f.processes }, tolerance: 0.05, once: 1, blind: noProcess},
+	{name: "descriptors", unit: "descriptors", of: func(f footprint) int64 { return f.descriptors }, tolerance: 0.1, once: 16, blind: hiddenProcess},
+	{name: "memory", unit: reports.UnitBytes, ofProgram: func(p audit.Process) int64 { return p.Resident }, tolerance: 256 << 10, once: 32 << 20, guestsOwn: true, blind: noProcess},
+	{name: "threads", unit: "threads", ofProgram: func(p audit.Process) int64 { return int64(p.Threads) }, tolerance: 0.25, once: 128, blind: noProcess},
+	{name: "mappings", unit: "mappings", ofProgram: func(p audit.Process) int64 { return int64(p.Mappings) }, tolerance: 0.25, once: 64, blind: hiddenProcess},
 }
 
 func noProcess(f footprint) error {
@@ -86,52 +49,117 @@ func noProcess(f footprint) error {
 
 func hiddenProcess(f footprint) error {
 	if len(f.hidden) > 0 {
-		return runner.Undecidedf(runner.Host, "this user cannot see the descriptors of %v; run as their owner, or as root", f.hidden)
+		return runner.Undecidedf(runner.Host, "this user cannot look into %v; run as their owner, or as root", f.hidden)
 	}
 	return noProcess(f)
 }
 
-var resources = []resource{
-	{
-		name: "disk", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.disk },
-		// Each cycle adds marker files and three journal records; a file system's own journal fills once.
-		allowance: func(_ *sandbox.Sandbox, n int64) int64 { return 8<<20 + n*3*maxJournalBytes },
-	},
-	{name: "snapshot", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.snapshot }, allowance: untouched},
-	{name: "processes", unit: "processes", of: func(f footprint) int64 { return int64(f.processes) }, allowance: atMost(1), blind: noProcess},
-	{name: "descriptors", unit: "descriptors", of: func(f footprint) int64 { return int64(f.descriptors) }, allowance: atMost(16), blind: hiddenProcess},
-	{name: "memory", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.memory }, allowance: untouched, blind: noProcess},
-}
+// whole is the key of a resource's sum, among the names of programs.
+const whole = ""
 
-// thirds returns the first and the last third of a series.
-func thirds[T any](series []T) (first, last []T) {
-	n := max(len(series)/3, 1)
-	return series[:n], series[len(series)-n:]
-}
-
-// growth compares the lowest of the last third with the lowest of the first. A leak raises the
-// floor; noise, such as a helper that has not exited yet, only adds peaks.
-func growth(series []int64) int64 {
-	first, last := thirds(series)
-	return slices.Min(last) - slices.Min(first)
-}
-
-func (res resource) judge(r *runner.Result, b *sandbox.Sandbox, history []footprint) error {
-	series := make([]int64, len(history))
+// values returns a resource's value in each cycle: in all, and for each program.
+func (res resource) values(history []footprint) map[string][]int64 {
+	values := map[string][]int64{whole: make([]int64, len(history))}
 	for i, f := range history {
-		series[i] = res.of(f)
+		if res.of != nil {
+			values[whole][i] = res.of(f)
+			continue
+		}
+		for name, p := range f.programs {
+			values[whole][i] += res.ofProgram(p)
+			if _, lasts := history[len(history)-1].programs[name]; lasts && name != whole {
+				if values[name] == nil {
+					values[name] = make([]int64, len(history))
+				}
+				values[name][i] = res.ofProgram(p)
+			}
+		}
 	}
-	r.Measure("first cycle", float64(series[0]), res.unit)
-	r.Measure("last cycle", float64(series[len(series)-1]), res.unit)
-	if grown, allowed := growth(series), res.allowance(b, int64(len(series))); grown > allowed {
-		return runner.Failf(fmt.Sprintf("%s to grow by at most %d %s", res.name, allowed, res.unit),
-			"a leak: %s grew by %d %s over %d cycles", res.name, grown, res.unit, len(series))
+	return values
+}
+
+func (res resource) amount(n float64) string {
+	if res.unit == reports.UnitBytes {
+		return reports.ByteSize(math.Round(n))
 	}
+	return fmt.Sprint(math.Round(n*100) / 100)
+}
+
+// findings is what a series says of a resource: the leak, or else how large a one it rules out.
+type findings struct {
+	leak     string
+	ruledOut float64
+	// rise is growth above the tolerance that is real, but too noisy or uneven to be called a leak.
+	rise string
+}
+
+func (res resource) examine(history []footprint, untouched int64) findings {
+	values := res.values(history)
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(values))) { // The sum comes last: it names nobody.
+		if v := values[name]; len(v) >= minSlopeCycles && keepsRising(warm(v), res.tolerance) {
+			what := res.name
+			if name != whole {
+				what += " of " + name
+			}
+			return findings{leak: res.describe(what, v)}
+		}
+	}
+	sum := values[whole]
+	rise, span := floorRise(sum)
+	allowed := float64(res.once) + res.tolerance*float64(span)
+	if res.guestsOwn {
+		allowed += float64(untouched)
+	}
+	if float64(rise) > allowed {
+		return findings{leak: fmt.Sprintf("%s grew by %s in %d cycles", res.name, res.amount(float64(rise)), len(sum))}
+	}
+	if len(sum) < minSlopeCycles {
+		return findings{ruledOut: allowed / float64(span)}
+	}
+	s := slopeOf(warm(sum))
+	found := findings{ruledOut: max(s.high, res.tolerance)}
+	if s.low > 0 && s.estimate > res.tolerance {
+		found.rise = res.describe(res.name, sum)
+	}
+	return found
+}
+
+func (res resource) describe(what string, values []int64) string {
+	return fmt.Sprintf("%s grew by %s a cycle, from %s to %s in %d cycles",
+		what, res.amount(slopeOf(warm(values)).estimate), res.amount(float64(values[0])), res.amount(float64(values[len(values)-1])), len(values))
+}
+
+// minSlopeCycles is the shortest chain whose slope has bounds.
+const minSlopeCycles = 14
+
+func (c *series) judgeGrowth(ctx context.Context, r *runner.Result, res resource) error {
+	if len(c.history) < minTrendCycles {
+		return runner.Undecidedf(runner.Host, "growth shows in %d cycles or more; add --cycles", minTrendCycles)
+	}
+	sum := res.values(c.history)[whole]
+	r.Measure("first cycle", float64(sum[0]), res.unit)
+	r.Measure("last cycle", float64(sum[len(sum)-1]), res.unit)
+	found, remark := res.examine(c.history, c.untouched()), ""
+	if found.leak != "" && hasWorkload(c.Sandbox) {
+		bare, err := c.withoutWorkload(ctx)
+		if err != nil {
+			return err
+		}
+		remark = fmt.Sprintf("with the workload, %s; without it, ", found.leak)
+		if found = res.examine(bare.history, bare.untouched()); found.leak == "" {
+			c.Session.Notef("The workload may grow without bound: %sthere was no such growth.", remark)
+		}
+	}
+	if found.leak != "" {
+		return runner.Failf(fmt.Sprintf("%s to grow by at most %s a cycle", res.name, res.amount(res.tolerance)), "a leak: %s%s", remark, found.leak)
+	}
+	if found.rise != "" {
+		c.Session.Notef("A leak is possible, and more --cycles would decide: %s.", found.rise)
+	}
+	r.Measure("leak ruled out, per cycle", found.ruledOut, res.unit)
+	r.Detailf("%s%d cycles rule out a leak of over %s a cycle", remark, len(sum), res.amount(found.ruledOut))
 	if res.blind != nil {
-		return res.blind(history[len(history)-1])
+		return res.blind(c.history[len(c.history)-1])
 	}
 	return nil
 }
-
-// maxJournalBytes is the most that one operation may leave in a state directory for good.
-const maxJournalBytes = 32 << 10

@@ -1,8 +1,12 @@
 package snapshot
 
 import (
+	"fmt"
+	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
@@ -11,16 +15,129 @@ import (
 	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
-func TestGrowthSeesALeakThroughNoiseAndNoneInIt(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
-		steady, leaking := make([]int64, 100), make([]int64, 100)
-		for i := range steady {
-			spike := rng.Int64N(2) * rng.Int64N(50)
-			steady[i], leaking[i] = 10+spike, 10+spike+int64(i/5)
+const untouchedInRecordings = 240 << 20
+
+// recording reads the footprints of a real chain.
+func recording(t *testing.T, name string) (history []footprint) {
+	t.Helper()
+	text, err := os.ReadFile("testdata/" + name + ".txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(text)) {
+		if strings.HasPrefix(line, "#") {
+			continue
 		}
-		if growth(steady) != 0 || growth(leaking) < 10 {
-			t.Fatalf("steady grew by %d, and leaking by %d", growth(steady), growth(leaking))
+		in, f := strings.NewReader(line), footprint{programs: map[string]audit.Process{}}
+		if _, err := fmt.Fscan(in, &f.disk, &f.snapshot, &f.processes, &f.descriptors); err != nil {
+			t.Fatal(err)
+		}
+		for in.Len() > 1 {
+			var p audit.Process
+			if _, err := fmt.Fscan(in, &p.Name, &p.Resident, &p.Threads, &p.Mappings); err != nil {
+				t.Fatal(err)
+			}
+			f.programs[p.Name] = p
+		}
+		history = append(history, f)
+	}
+	return history
+}
+
+func examine(name string, history []footprint) findings {
+	return resources[slices.IndexFunc(resources, func(res resource) bool { return res.name == name })].examine(history, untouchedInRecordings)
+}
+
+func changed(history []footprint, change func(cycle int, f *footprint)) []footprint {
+	history = slices.Clone(history)
+	for i := range history {
+		history[i].programs = maps.Clone(history[i].programs)
+		change(i, &history[i])
+	}
+	return history
+}
+
+// hold adds to a program's holdings. Without a name, it takes the first.
+func (f *footprint) hold(name string, more audit.Process) {
+	if name == "" {
+		name = slices.Min(slices.Collect(maps.Keys(f.programs)))
+	}
+	f.programs[name] = audit.Total([]audit.Process{f.programs[name], more})
+}
+
+func TestASoundRuntimeLeaksAtNoLengthOfChain(t *testing.T) {
+	history := recording(t, "qemu")
+	for _, res := range resources {
+		for n := minTrendCycles; n <= len(history); n++ {
+			if found := examine(res.name, history[:n]); found.leak != "" || !(found.ruledOut >= res.tolerance && found.ruledOut < untouchedInRecordings) {
+				t.Errorf("%s in %d cycles: %+v", res.name, n, found)
+			}
+		}
+	}
+}
+
+func TestLeaksOfRealSizesShowInThirtyCyclesOrMore(t *testing.T) {
+	for name, leak := range map[string]func(int, *footprint){
+		"disk":        func(i int, f *footprint) { f.disk += int64(i) * 192 << 10 },
+		"snapshot":    func(i int, f *footprint) { f.snapshot += int64(i) * 256 << 10 },
+		"processes":   func(i int, f *footprint) { f.processes += int64(i / 5) },
+		"descriptors": func(i int, f *footprint) { f.descriptors += int64(i / 3) },
+		"memory":      func(i int, f *footprint) { f.hold("", audit.Process{Resident: int64(i) << 20}) },
+		"threads":     func(i int, f *footprint) { f.hold("", audit.Process{Threads: i}) },
+		"mappings":    func(i int, f *footprint) { f.hold("", audit.Process{Mappings: i}) },
+	} {
+		history := changed(recording(t, "qemu"), leak)
+		for n := 30; n <= len(history); n++ {
+			if found := examine(name, history[:n]); !strings.HasPrefix(found.leak, name) {
+				t.Errorf("%s in %d cycles: %+v", name, n, found)
+			}
+		}
+	}
+}
+
+func TestGVisorsMemoryLeaks(t *testing.T) {
+	if found := examine("memory", recording(t, "gvisor")); !strings.Contains(found.leak, "a cycle") {
+		t.Errorf("%+v", found)
+	}
+}
+
+// The noise is gVisor's, which is by far the worst, in stretches of three cycles so that it stays correlated.
+func TestNoiseAStepAndWarmingUpAreNoLeakAndHideNone(t *testing.T) {
+	var noise []int64
+	memory := resource{ofProgram: func(p audit.Process) int64 { return p.Resident }}.values(recording(t, "gvisor"))[whole]
+	for i, perCycle := 0, int64(slopeOf(memory).estimate); i < len(memory); i++ {
+		noise = append(noise, memory[i]-int64(i)*perCycle)
+	}
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		n, from := 20+rng.IntN(200), 0
+		stepAt := rng.IntN(n)
+		history := make([]footprint, n)
+		for i := range history {
+			if from++; i%3 == 0 {
+				from = rng.IntN(len(noise) - 3)
+			}
+			held := noise[from] + int64(min(i, n/4))*40<<20/int64(n/4)
+			if i >= stepAt {
+				held += 10 << 20
+			}
+			history[i].programs = map[string]audit.Process{"runtime": {Resident: held}}
+		}
+		if found := examine("memory", history); found.leak != "" {
+			t.Errorf("with a step at %d: %s", stepAt, found.leak)
+		}
+		history = changed(history, func(i int, f *footprint) { f.hold("side", audit.Process{Resident: int64(i) << 20}) })
+		if found := examine("memory", history); !strings.HasPrefix(found.leak, "memory of side grew by 1 MiB a cycle") {
+			t.Errorf("with a side process: %+v", found)
+		}
+	}
+}
+
+func TestAPassRulesOutNoLeakThatIsThere(t *testing.T) {
+	history := changed(recording(t, "gvisor"), func(i int, f *footprint) { f.hold("", audit.Process{Resident: int64(i) << 20}) })
+	for n := minTrendCycles; n <= len(history); n++ {
+		if found := examine("memory", history[:n]); found.leak == "" && found.ruledOut < 1<<20 {
+			t.Errorf("in %d cycles: %+v", n, found)
 		}
 	}
 }
@@ -30,10 +147,14 @@ func TestNoGrowthInWhatCannotBeSeenIsNoPass(t *testing.T) {
 	for _, c := range []struct {
 		each  footprint
 		blind []string
-	}{{seen, nil}, {hidden, []string{"descriptors"}}, {footprint{}, []string{"processes", "descriptors", "memory"}}} {
+	}{
+		{seen, nil}, {hidden, []string{"descriptors", "mappings"}},
+		{footprint{}, []string{"processes", "descriptors", "memory", "threads", "mappings"}},
+	} {
 		var blind []string
+		s := &series{Sandbox: new(sandbox.Sandbox), history: []footprint{c.each, c.each, c.each}}
 		for _, res := range resources {
-			if runner.VerdictOf(res.judge(new(runner.Result), new(sandbox.Sandbox), []footprint{c.each, c.each, c.each})) == reports.Inconclusive {
+			if runner.VerdictOf(s.judgeGrowth(t.Context(), new(runner.Result), res)) == reports.Inconclusive {
 				blind = append(blind, res.name)
 			}
 		}
@@ -43,16 +164,15 @@ func TestNoGrowthInWhatCannotBeSeenIsNoPass(t *testing.T) {
 	}
 }
 
-func TestLosingMostTurnsIsNoPass(t *testing.T) {
-	for _, c := range []struct {
-		lost, turns int
-		want        reports.Verdict
-	}{
-		{0, 12, reports.Pass}, {3, 12, reports.Pass}, {6, 12, reports.Inconclusive}, {10, 12, reports.Inconclusive},
-		{11, 12, reports.Fail}, {20, 24, reports.Fail}, {16, 48, reports.Pass},
+func TestAContestConvictsOnlyASteadyLoser(t *testing.T) {
+	for pattern, want := range map[string]reports.Verdict{
+		"L": reports.Fail, "wLLLLL": reports.Fail, "w": reports.Pass, "LLwwww": reports.Pass, "Lw": reports.Inconclusive,
 	} {
-		if got := judgeTurns(c.lost, c.turns); got != c.want {
-			t.Errorf("losing %d of %d: %s, want %s", c.lost, c.turns, got, c.want)
+		for _, c := range []contest{step, drift, idling, working} {
+			s, _ := c.play(func(n int) (bool, error) { return pattern[n%len(pattern)] == 'L', nil })
+			if got := runner.VerdictOf(c.judge(new(runner.Result), s, "", "")); got != want {
+				t.Errorf("%+v with the turns %s: %s after %s, want %s", c, pattern, got, s, want)
+			}
 		}
 	}
 }

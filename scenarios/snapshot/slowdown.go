@@ -1,120 +1,142 @@
 package snapshot
 
 import (
-	moremath "github.com/aclements/go-moremath/stats"
-
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"context"
 	"fmt"
-	"slices"
 	"time"
-
-	"github.com/montanaflynn/stats"
 
 	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
-// A sandbox counts as slower than another beyond this ratio and margin.
-const (
-	slowRatio  = 1.25
-	slowMargin = 5 * time.Millisecond
-	// The two sandboxes are judged after every round of turns.
-	turnsInRound, maxTurns = 12, 48
+// minDriftCycles is the shortest chain that has a beginning and an end to compare.
+const minDriftCycles = 9
+
+var (
+	// A step is large, so that few turns decide. Each of them needs a new guest.
+	step  = contest{ratio: 1.5, margin: 250 * time.Millisecond, convict: 4, acquit: 2}
+	drift = contest{ratio: 1.25, margin: 5 * time.Millisecond, convict: 10, acquit: 6}
 )
 
-func slower(a, b time.Duration) bool { return a > time.Duration(float64(b)*slowRatio)+slowMargin }
-
-func medianTime(history []footprint) time.Duration {
-	data := make(stats.Float64Data, len(history))
-	for i, f := range history {
-		data[i] = float64(f.took)
-	}
-	median, _ := data.Median() // It is never empty.
-	return time.Duration(median)
+// phase is a part of a cycle that is timed.
+type phase struct {
+	name string
+	of   func(footprint) time.Duration
 }
 
-// judgeSlowdown looks for a rise in latency. A host that got busier shows the same rise, and nothing
-// in the series can tell the two apart. So a rise is put to an experiment: the old sandbox against a
-// new one in a new installation, in turns, where any load falls on both.
-func judgeSlowdown(ctx context.Context, s *runner.Session, r *runner.Result, old *sandbox.Sandbox, history []footprint) error {
-	if len(history) < minTrendCycles {
-		return runner.Undecidedf(runner.Host, "a trend needs %d cycles; add --cycles", minTrendCycles)
+var (
+	phases = []phase{
+		{"resume", func(f footprint) time.Duration { return f.resume }},
+		{"suspend", func(f footprint) time.Duration { return f.suspend }},
 	}
-	first, last := thirds(history[1:]) // A guest's first capture has no earlier one to build on.
-	early, late := medianTime(first), medianTime(last)
-	r.Measure("early cycles", float64(reports.MillisOf(early)), reports.UnitMillis)
-	r.Measure("late cycles", float64(reports.MillisOf(late)), reports.UnitMillis)
-	if !slower(late, early) {
-		return nil
-	}
+	wholeCycle = phase{"cycle", func(f footprint) time.Duration { return f.suspend + f.resume }}
+)
 
-	control, err := install.Open(ctx, s.Install.Resolved, s.Work, s.InstallOptions())
-	if control != nil {
-		defer control.Close()
+func (p phase) median(history []footprint) time.Duration {
+	times := make([]time.Duration, len(history))
+	for i, f := range history {
+		times[i] = p.of(f)
 	}
-	if err != nil {
-		return err
+	return median(times)
+}
+
+// judgeSlowdown looks for a step up from the first cycle, and for a drift among the later ones.
+func (c *series) judgeSlowdown(ctx context.Context, r *runner.Result) error {
+	if len(c.history) < minTrendCycles {
+		return runner.Undecidedf(runner.Host, "a slowdown shows in %d cycles or more; add --cycles", minTrendCycles)
 	}
-	young, err := sandbox.NewOn(s, control)
-	if err != nil {
-		return err
+	first, later := c.history[0], c.history[1:]
+	third := max(len(later)/3, 2)
+	early, late := later[:third], later[len(later)-third:]
+	r.Measure("first cycle", float64(reports.MillisOf(wholeCycle.of(first))), reports.UnitMillis)
+	r.Measure("late cycles", float64(reports.MillisOf(wholeCycle.median(late))), reports.UnitMillis)
+	for _, p := range phases {
+		if from, to := p.of(first), p.median(late); step.worse(to, from) {
+			if err := c.tryStep(ctx, r, p, grew(p, from, to)); err != nil {
+				return err
+			}
+		}
 	}
-	lost, turns, err := takeTurns(ctx, old, young)
-	if err != nil {
-		return err
+	if from, to := wholeCycle.median(early), wholeCycle.median(late); len(c.history) >= minDriftCycles && drift.worse(to, from) {
+		return c.tryDrift(ctx, r, grew(wholeCycle, from, to))
 	}
-	if err := young.Close(ctx); err != nil {
-		return err
-	}
-	observed := fmt.Sprintf("latency grew from %s to %s a cycle, and a new sandbox beside it was faster in %d of %d turns",
-		early.Round(time.Millisecond), late.Round(time.Millisecond), lost, turns)
-	switch judgeTurns(lost, turns) {
-	case reports.Fail:
-		return runner.Failf("no slowdown from cycle to cycle", "%s", observed)
-	case reports.Inconclusive:
-		return runner.Undecidedf(runner.Host, "%s; the host is too noisy to tell", observed)
-	}
-	r.Detailf("%s: the host's load changed", observed)
 	return nil
 }
 
-// judgeTurns is a sign test. Of two equally fast sandboxes, one loses by the ratio in far fewer than
-// half of the turns; one that is slower by the ratio loses at least half.
-func judgeTurns(lost, turns int) reports.Verdict {
-	even := moremath.BinomialDist{N: turns, P: 0.5}
-	switch {
-	case 1-even.CDF(float64(lost-1)) < 0.004:
-		return reports.Fail
-	case even.CDF(float64(lost)) < 0.08:
-		return reports.Pass
-	default:
-		return reports.Inconclusive
+func grew(p phase, from, to time.Duration) string {
+	return fmt.Sprintf("latency grew from %s to %s a %s", reports.MillisOf(from), reports.MillisOf(to), p.name)
+}
+
+const noSlowdown = "no slowdown from cycle to cycle"
+
+// tryStep sets the old sandbox against the first cycle of one new sandbox after another.
+func (c *series) tryStep(ctx context.Context, r *runner.Result, p phase, suspicion string) error {
+	return c.elsewhere(ctx, func(old *sandbox.Sandbox, on *install.Installation) error {
+		s, err := step.play(func(n int) (bool, error) {
+			young, err := startControl(ctx, old.Session, on)
+			if err != nil {
+				return false, err
+			}
+			suspect, control, err := inTurn(n, timedCycle(ctx, old), timedCycle(ctx, young.Sandbox))
+			if err != nil {
+				return false, err
+			}
+			return step.worse(p.of(suspect), p.of(control)), young.Close(ctx)
+		})
+		if err != nil {
+			return err
+		}
+		return step.judge(r, s, noSlowdown, fmt.Sprintf("%s, and a new sandbox's first %s was faster in %s", suspicion, p.name, s))
+	})
+}
+
+// tryDrift sets the old sandbox against a single new one.
+func (c *series) tryDrift(ctx context.Context, r *runner.Result, suspicion string) error {
+	return c.elsewhere(ctx, func(old *sandbox.Sandbox, on *install.Installation) error {
+		young, err := startControl(ctx, old.Session, on)
+		if err != nil {
+			return err
+		}
+		if _, err := young.Cycle(ctx); err != nil { // A guest's first capture has no earlier one to build on.
+			return err
+		}
+		s, err := drift.play(func(n int) (bool, error) {
+			suspect, control, err := inTurn(n, timedCycle(ctx, old), timedCycle(ctx, young.Sandbox))
+			return drift.worse(wholeCycle.of(suspect), wholeCycle.of(control)), err
+		})
+		if err == nil {
+			err = young.Close(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		return drift.judge(r, s, noSlowdown, fmt.Sprintf("%s, and a new sandbox beside it was faster in %s", suspicion, s))
+	})
+}
+
+func timedCycle(ctx context.Context, b *sandbox.Sandbox) func() (footprint, error) {
+	return func() (footprint, error) {
+		took, err := b.Cycle(ctx)
+		return footprint{suspend: b.SuspendTook, resume: took - b.SuspendTook}, err
 	}
 }
 
-// takeTurns counts the turns in which the old sandbox is slower than the young one, until they decide.
-func takeTurns(ctx context.Context, old, young *sandbox.Sandbox) (lost, turns int, err error) {
-	if err := young.Start(ctx); err != nil {
-		return 0, 0, err
+// elsewhere gives an experiment a new installation for its controls, since what slows a sandbox down
+// may have piled up in the old one.
+func (c *series) elsewhere(ctx context.Context, experiment func(old *sandbox.Sandbox, on *install.Installation) error) error {
+	old, err := c.withoutWorkload(ctx)
+	if err != nil {
+		return err
 	}
-	if _, err := young.Cycle(ctx); err != nil {
-		return 0, 0, err
+	s := c.Session
+	on, err := install.Open(ctx, s.Install.Resolved, s.Work, s.InstallOptions())
+	if on != nil {
+		defer on.Close()
 	}
-	order := []*sandbox.Sandbox{old, young}
-	for ; turns%turnsInRound != 0 || turns < maxTurns && judgeTurns(lost, turns) == reports.Inconclusive; turns++ {
-		took := map[*sandbox.Sandbox]time.Duration{}
-		for _, b := range order {
-			if took[b], err = b.Cycle(ctx); err != nil {
-				return 0, 0, err
-			}
-		}
-		if slower(took[old], took[young]) {
-			lost++
-		}
-		slices.Reverse(order)
+	if err != nil {
+		return err
 	}
-	return lost, turns, nil
+	return experiment(old.Sandbox, on)
 }
