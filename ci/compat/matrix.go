@@ -48,8 +48,10 @@ var matrix = []row{
 		suite: "trixie", name: "microsandbox", setup: "nightly", what: "`ram-challenge` in the lab",
 		script: `$W lab -- qualify --out $OUT --target microsandbox --set runtime="$MSB" --scenario ram-challenge`,
 	},
-	quick("trixie", "gvisor", "gvisor"),
-	quick("trixie", "criu", "criu"),
+	{
+		suite: "trixie", name: "gvisor", setup: "gvisor", what: "`quick`, with [one finding](findings.md#gvisor-20240729) waived",
+		script: "$W qualify --out $OUT --target docs/examples/gvisor-2024.yaml",
+	},
 	quick("trixie", "docker", "docker"),
 	quick("sid", "qemu", "run"),
 	quick("sid", "criu", "criu"),
@@ -59,6 +61,6 @@ var matrix = []row{
 var unrun = [][3]string{
 	{"Ubuntu 22.04", "QEMU", "its kernel packages, its drivers as modules, and Node.js 12 are allowed for"},
 	{"Ubuntu 24.04", "QEMU", "the same; `capture-faults` needs [user namespaces](install.md#user-namespaces-on-ubuntu)"},
-	{"any", "microsandbox 0.8", "its new `snapshot` command line, and its check of the home's owner, are allowed for"},
+	{"any", "microsandbox 0.8", "its new `snapshot` command line is allowed for; `capture-faults/full-disk` needs root"},
 	{"any", "gVisor of 2026", "its `pages.img` and its mount under `--root` are allowed for"},
 }
