@@ -77,7 +77,10 @@ func (g *captureSubject) boot(ctx context.Context) (err error) {
 			return caller.Call(helper.Via(ctx, enter), req)
 		})
 	}
-	if err := g.Start(ctx); err != nil {
+	if err := g.Start(ctx); err != nil && g.disk != nil && g.disk.OtherUser {
+		// Other scenarios judge an ordinary boot, without the doubt that our namespace is the cause.
+		return runner.Undecidedf(runner.Wakeproof, "the target does not boot in the small disk's user namespace; try it as root: %w", err)
+	} else if err != nil {
 		return err
 	}
 	suspend, err := g.Suspend(ctx)
