@@ -72,6 +72,8 @@ func likelyCause(lines []string) string {
 			return fmt.Sprintf(" (line %d is indented with a tab; use spaces)", i+1)
 		case strings.ContainsRune(line, '\u00a0'):
 			return fmt.Sprintf(" (line %d holds a no-break space)", i+1)
+		case strings.HasPrefix(strings.TrimSpace(line), "//"):
+			return fmt.Sprintf(" (line %d starts with //, but a comment starts with #)", i+1)
 		case strings.HasPrefix(line, "```"):
 			return fmt.Sprintf(" (line %d is a Markdown fence)", i+1)
 		}

@@ -140,6 +140,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{text: "memory: 1G", want: `"provider" is missing`},
 		{text: "provider:qemu", want: "a space after each colon"},
 		{text: q + "env:\n\tA: b", want: "line 3 is indented with a tab"},
+		{text: "{\n// ours\n\"provider\": \"qemu\"}", want: "line 2 starts with //"},
 		{text: "provider:\u00a0qemu\ncpus: 1", want: "line 1 holds a no-break space"},
 		{text: "provider: xen", want: `one of qemu, microsandbox, docker, command, criu, gvisor, not "xen"`},
 		{text: q + "\nmemroy: 1G", want: `t.yaml: line 3: key "memroy": unknown key`},

@@ -8,8 +8,9 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 )
 
-// rejection matches how the usual parsers of Go, C, Rust and Python refuse an argument.
-var rejection = regexp.MustCompile(`(?im)flag provided but not defined|(unknown|unrecognized|unexpected) (flag|option|argument)s?:? ['"-]|invalid option -|invalid value ".*" for flag|^Usage: `)
+// rejection matches how the usual parsers of Go, C, Rust and Python refuse an argument. It is
+// compiled only after a failure, because the helper starts once per operation.
+const rejection = `(?im)flag provided but not defined|(unknown|unrecognized|unexpected) (flag|option|argument)s?:? ['"-]|invalid option -|invalid value ".*" for flag|^Usage: `
 
 // owned gives a script's failure its owner, where that can be told. A user's script may fail by its
 // own fault or by the runtime's, so mostly it cannot.
@@ -18,7 +19,7 @@ func (b *Backend) owned(failure *scriptError) error {
 	// The shell's own exit codes.
 	const syntaxError, cannotRun, notFound = 2, 126, 127
 	missing := errors.As(failure, &exit) && (exit.ExitCode() == cannotRun || exit.ExitCode() == notFound)
-	switch rejected := rejection.MatchString(failure.said); {
+	switch rejected := regexp.MustCompile(rejection).MatchString(failure.said); {
 	case strings.Contains(strings.ToLower(failure.said), "no space left on device"):
 		return providers.OwnerHost.Own(failure)
 	case !b.config.Bundled && (rejected || missing || exit != nil && exit.ExitCode() == syntaxError):

@@ -76,7 +76,7 @@ func (c CLI) Probe(ctx context.Context) (Release, error) {
 	if !ok {
 		return Release{}, providers.Errorf(providers.ErrBadRequest, "%s is not msb: its version is %.80q", c.Home.Runtime, out)
 	}
-	d, err := c.learnDialect(ctx)
+	d, err := c.dialect(ctx, version)
 	return Release{Name: "microsandbox", Version: version, FullSnapshots: d.Full}, err
 }
 
@@ -150,7 +150,7 @@ func (c CLI) Remove(ctx context.Context, name string) error {
 
 // Capture implements Native.
 func (c CLI) Capture(ctx context.Context, name, dir string, integrity bool) error {
-	d, err := c.dialect(ctx)
+	d, err := c.dialect(ctx, "")
 	if err != nil {
 		return err
 	}
@@ -173,7 +173,7 @@ func (c CLI) Verify(ctx context.Context, snapshot string) error {
 
 // Restore implements Native.
 func (c CLI) Restore(ctx context.Context, snapshot string, m Machine, mode providers.RestoreMode) error {
-	d, err := c.dialect(ctx)
+	d, err := c.dialect(ctx, "")
 	if err != nil {
 		return err
 	}

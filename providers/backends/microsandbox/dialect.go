@@ -16,6 +16,8 @@ import (
 // dialect is how one msb spells the commands that differ between releases. It is read from the
 // program's --help, so there is no table of releases.
 type dialect struct {
+	// Version is that of the program which was asked.
+	Version string `json:"version"`
 	// Full says that it can capture memory.
 	Full bool `json:"full"`
 	// ByGroup says that it takes a snapshot as a group in its store and a --checkpoint, and not as a path.
@@ -28,8 +30,13 @@ func (c CLI) dialectFile() string {
 	return filepath.Join(c.Home.Dir, fmt.Sprintf("dialect-%.8x.json", sha256.Sum256([]byte(c.Home.Runtime))))
 }
 
-// learnDialect asks the program, and keeps the answer so that no timed operation has to.
-func (c CLI) learnDialect(ctx context.Context) (d dialect, err error) {
+// dialect asks the program, and keeps the answer so that no timed operation has to. It asks again
+// if it is given another version.
+func (c CLI) dialect(ctx context.Context, version string) (d dialect, err error) {
+	if data, err := os.ReadFile(c.dialectFile()); err == nil && json.Unmarshal(data, &d) == nil && (version == "" || version == d.Version) {
+		return d, nil
+	}
+	d = dialect{Version: version}
 	offers := func(flag string, command ...string) bool {
 		help, helpErr := c.output(ctx, nil, append(command, "--help")...)
 		err = errors.Join(err, helpErr)
@@ -45,16 +52,9 @@ func (c CLI) learnDialect(ctx context.Context) (d dialect, err error) {
 	return d, helper.Disk{}.Write(c.dialectFile(), data)
 }
 
-func (c CLI) dialect(ctx context.Context) (d dialect, err error) {
-	if data, err := os.ReadFile(c.dialectFile()); err == nil && json.Unmarshal(data, &d) == nil {
-		return d, nil
-	}
-	return c.learnDialect(ctx)
-}
-
 // onSnapshot runs `msb snapshot` with args on the snapshot in that directory.
 func (c CLI) onSnapshot(ctx context.Context, snapshot string, args ...string) error {
-	d, err := c.dialect(ctx)
+	d, err := c.dialect(ctx, "")
 	if err != nil {
 		return err
 	}
