@@ -17,7 +17,7 @@ func TestSelftestCatchesPlantedDefectsOnRealGuests(t *testing.T) {
 		// Some of each other area.
 		"vector-state-not-saved", "monotonic-jump-timer-storm", "pipe-data-lost", "dev-shm-lost", "unsynced-writes-lost",
 		"memory-file-not-verified", "process-leaks-each-cycle", "late-resume-admitted", "unusable-never-settled",
-		"passing-failure-blamed-on-snapshot", "vsock-send-queue-stalls",
+		"passing-failure-blamed-on-snapshot", "vsock-send-queue-stalls", "disk-changed-under-the-cache", "recent-mappings-lost",
 	}
 	out := testkit.Run(t, 0, "selftest", "--jobs", "1", "--out", t.TempDir(), "--plant", strings.Join(names, ","))
 	if want := fmt.Sprintf("PASS: %d of %[1]d planted defects", len(names)); !strings.Contains(out.Stdout, want) {

@@ -45,6 +45,29 @@ var (
 			"A tmpfs of the host is left out of the snapshot, or a shared mapping comes back as private copies.",
 			"https://github.com/podman-container-tools/podman/pull/12665"),
 	}
+	objectChecks = []*runner.Check{
+		stateCheck(probes.Terminal,
+			"A pseudo-terminal keeps its modes, size, foreground group and unread output, and a reader of its input still wakes.",
+			"Terminals are opened anew at a restore, with default settings and empty buffers."),
+		stateCheck(probes.Inotify,
+			"Watches on every writable mount keep their unread events, and go on reporting new ones.",
+			"Watches are tied to inodes that the restore replaces, or their queues are not saved."),
+		stateCheck(probes.Timers,
+			"Timer descriptors, POSIX timers and interval timers keep their intervals, and neither stop, fire early nor start again.",
+			"A timer is restored unarmed, or against a clock that has another origin."),
+		stateCheck(probes.Events,
+			"Event descriptors keep their counts and modes, and still wake a thread that sleeps in epoll.",
+			"A counter is cut to 32 bits, a flag is dropped, or epoll's registrations are not restored."),
+		stateCheck(probes.Signals,
+			"Queued signals keep their order and data, a thread keeps its mask and signal stack, and handlers still run.",
+			"Only the set of pending signals is saved, or only the state of a process's first thread."),
+		stateCheck(probes.Futexes,
+			"Threads that sleep on a private or a shared futex can still be woken.",
+			"Waiters are not queued again, or two mappings of one page come back with different identities."),
+		stateCheck(probes.SystemV,
+			"System V shared memory, semaphores and message queues keep their IDs and content.",
+			"The IPC namespace is made anew, or is left out of the snapshot."),
+	}
 	networkChecks = []*runner.Check{
 		stateCheck(probes.TCP,
 			"Loopback TCP connections stay established and keep their unread data.",
@@ -88,12 +111,13 @@ var (
 var State = &runner.Scenario{
 	Name: "guest-state", From: runner.Release, Needs: []target.Capability{target.Suspension},
 	Summary: "Registers, timers, clocks, descriptors, I/O in flight and randomness survive",
-	Checks: slices.Concat(cpuChecks, ipcChecks, networkChecks, fileChecks, unlinkedChecks,
+	Checks: slices.Concat(cpuChecks, ipcChecks, objectChecks, networkChecks, fileChecks, unlinkedChecks,
 		[]*runner.Check{idleTimers, wallClock, monotonicClock, freshRandomness, clonesIsolated}),
 	Run: func(ctx context.Context, s *runner.Session) error {
 		cycles := s.Options.Profile.Sized(3, 10, 200)
 		checkProbes(ctx, s, cpuChecks, s.Options.Profile.Sized(3, 5, 50), s.Options.Profile.LongSuspension)
 		checkProbes(ctx, s, ipcChecks, s.Options.Profile.Sized(3, 3, 20), 0)
+		checkProbes(ctx, s, objectChecks, s.Options.Profile.Sized(2, 3, 20), 0)
 		checkProbes(ctx, s, networkChecks, cycles, 0)
 		checkProbes(ctx, s, fileChecks, cycles, 0)
 		checkProbes(ctx, s, unlinkedChecks, s.Options.Profile.Sized(2, 2, 10), 0)

@@ -9,7 +9,7 @@ import (
 )
 
 // Writes is what a guest ordinarily does between two suspensions.
-var Writes = challenge.Step{Fraction: 0.1, Churn: true, Files: true}
+var Writes = challenge.Step{Fraction: 0.1, Churn: true, Busy: true, Files: true}
 
 // Start is Create and Load.
 func (b *Sandbox) Start(ctx context.Context) error {
@@ -25,6 +25,7 @@ func (b *Sandbox) Load(ctx context.Context) (err error) {
 	if err != nil {
 		return runner.Booting.Expect("the RAM challenge to start", err)
 	}
+	b.startCensus(ctx)
 	guest := Guest{Exec: b.Exec, Env: b.Spec.Env, Suspended: func(context.Context) bool { return b.Cycles > 0 }}
 	b.Workload, err = StartWorkload(ctx, b.Session, b.Install.Target, guest)
 	return err
@@ -81,14 +82,16 @@ func (b *Sandbox) Bounce(ctx context.Context, whileSuspended ...func(context.Con
 	return suspend.Took + resume.Took, b.Consume(ctx)
 }
 
-// Cycle is Write, Bounce and Verify.
+// Cycle is Write, Bounce and Verify, with the census, if one is taken, around the Bounce.
 func (b *Sandbox) Cycle(ctx context.Context, whileSuspended ...func(context.Context) error) (took time.Duration, err error) {
 	if err = b.Write(ctx); err != nil {
 		return 0, err
 	}
+	b.CountBefore(ctx)
 	if took, err = b.Bounce(ctx, whileSuspended...); err != nil {
 		return 0, err
 	}
+	b.CountAfter(ctx)
 	return took, b.Verify(ctx)
 }
 

@@ -51,6 +51,7 @@ type Sandbox struct {
 	// SuspendTook is how long the latest Suspend took.
 	SuspendTook time.Duration
 
+	tally   *tally
 	created time.Time
 	closed  bool
 }

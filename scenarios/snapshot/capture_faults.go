@@ -35,7 +35,7 @@ var (
 	openExecStream = &runner.Check{
 		Name: "exec-stream", Owner: runner.Runtime,
 		About:   []runner.Stage{runner.Suspending, runner.Resuming},
-		Proves:  "A capture with a command attached is refused or restores, and the command's stream continues or ends with an error.",
+		Proves:  "A capture with a command attached is refused or restores. The command's stream continues or ends with an error, and output flows again.",
 		Hint:    "The snapshot refers to descriptors of the host that a restore does not have.",
 		Sources: []string{"https://github.com/google/gvisor/issues/11439", "https://github.com/cloud-hypervisor/cloud-hypervisor/issues/7759"},
 	}

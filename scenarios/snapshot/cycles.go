@@ -23,7 +23,8 @@ var (
 			"https://github.com/firecracker-microvm/firecracker/issues/1942",
 		},
 	}
-	backToBack = &runner.Check{
+	chainCensus = sandbox.CensusCheck("No cycle of the chain changes anything that a program can observe.")
+	backToBack  = &runner.Check{
 		Name: "back-to-back", Owner: runner.Runtime, Only: runner.From(runner.Release), Long: true,
 		About:  []runner.Stage{runner.Suspending, runner.Resuming, runner.Verifying},
 		Proves: "Memory survives stretches of cycles with no delay and no reading in between.",
@@ -64,7 +65,7 @@ func hasTrend(p runner.Profile) bool { return p.Cycles >= minTrendCycles }
 var Cycles = &runner.Scenario{
 	Name: "snapshot-cycles", From: runner.Quick, Needs: []target.Capability{target.Suspension},
 	Summary: "Chained cycles lose nothing, and nothing grows or slows down",
-	Checks:  []*runner.Check{chain, noGrowth, idleCost, guestSpeed, backToBack, latencyTrend},
+	Checks:  []*runner.Check{chain, chainCensus, noGrowth, idleCost, guestSpeed, backToBack, latencyTrend},
 	Run:     runSnapshotCycles,
 }
 
@@ -74,6 +75,7 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 		return err
 	}
 	b.Timed = true
+	b.TakeCensus(chainCensus, false)
 	for _, res := range resources {
 		s.Cases(noGrowth, res.name)
 	}
@@ -92,6 +94,7 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 		r.Detailf("%d cycles of %d MiB", cycles, b.ChallengeBytes>>20)
 		return c.run(ctx)
 	})
+	b.JudgeCensus(ctx, err != nil)
 	if err != nil {
 		return err
 	}

@@ -66,7 +66,8 @@ var (
 		Hint:    "A mount is left out of the snapshot, or the disk and the memory are from different moments.",
 		Sources: []string{"https://github.com/podman-container-tools/podman/pull/12665"},
 	}
-	worksOn = &runner.Check{
+	allSurvives = sandbox.CensusCheck("Everything else that a program can observe is unchanged: files and their metadata, processes, mounts, settings, and what a new command gets.")
+	worksOn     = &runner.Check{
 		Name: "works-on", Owner: runner.Runtime,
 		About:  []runner.Stage{runner.Verifying},
 		Proves: "The restored guest passes the workload's verify, and takes and keeps new writes.",
@@ -86,7 +87,7 @@ var RAMChallenge = &runner.Scenario{
 	Summary: "Memory, process identity and files survive, and the host gets its memory back meanwhile",
 	Checks: []*runner.Check{
 		guestBoots, guestSuspends, sourceGone, memoryReclaimed, snapshotPrivate,
-		guestResumes, memorySurvives, filesSurvive, worksOn, snapshotUnchanged, standsStill, execProcessSurvives,
+		guestResumes, memorySurvives, filesSurvive, allSurvives, worksOn, snapshotUnchanged, standsStill, execProcessSurvives,
 	},
 	Run: runRAMChallenge,
 }
@@ -97,6 +98,7 @@ func runRAMChallenge(ctx context.Context, s *runner.Session) error {
 		return err
 	}
 	b.Timed = true
+	b.TakeCensus(allSurvives, true)
 	var source audit.Process
 	err = s.Check(ctx, guestBoots, func(ctx context.Context, _ *runner.Result) error {
 		err := runner.Sequence(ctx, b.Start, b.Write, b.VerifyChallenge)
@@ -110,6 +112,7 @@ func runRAMChallenge(ctx context.Context, s *runner.Session) error {
 	if err != nil {
 		return err
 	}
+	b.CountBefore(ctx)
 	if err := s.Check(ctx, guestSuspends, runner.Body(b.Sleep)); err != nil {
 		return err
 	}
@@ -139,6 +142,8 @@ func runRAMChallenge(ctx context.Context, s *runner.Session) error {
 		r.Detailf("on %v", b.Challenge.Mounts())
 		return runner.Expect("files as they were written", b.Challenge.VerifyFiles(ctx, b.Exec, b.Challenge.Mounts()...))
 	})
+	b.CountAfter(ctx)
+	b.JudgeCensus(ctx, false)
 	everything := challenge.Step{Fraction: 1, Files: true}
 	_ = s.Check(ctx, worksOn, func(ctx context.Context, _ *runner.Result) error {
 		if err := b.Workload.Verify(ctx); err != nil {
