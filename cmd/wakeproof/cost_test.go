@@ -26,11 +26,12 @@ func TestQuickNamesAStepInLatency(t *testing.T) {
 	qualifyBackend(t, exitFail, file, "--check", check).expect(t, check, reports.Fail, "a new sandbox's first resume was faster")
 }
 
+// gVisor has a host process for each of the guest's.
 func TestWhatAWorkloadCostsIsNotHeldAgainstTheTarget(t *testing.T) {
 	t.Parallel()
-	run := qualifyBackend(t, 0, "gvisor", "--scenario", "snapshot-cycles", "--set", "challenge=8MiB", "--set", "memory=128MiB",
-		"--set", `workload.turn=head -c 90000000 /dev/urandom >>/tmp/grows`,
-		"--set", `workload.start=until [ -e /tmp/grows ]; do sleep 0.1; done; while :; do :; done`)
-	run.expect(t, "snapshot-cycles/no-growth/snapshot", reports.Pass, "with the workload, snapshot grew by")
+	run := qualifyBackend(t, 0, "gvisor", "--scenario", "snapshot-cycles", "--set", "challenge=4MiB",
+		"--set", `workload.turn=touch /tmp/busy; for n in 1 2 3; do setsid sleep 600 >/dev/null 2>&1 & done`,
+		"--set", `workload.start=until [ -e /tmp/busy ]; do sleep 0.1; done; while :; do :; done`)
+	run.expect(t, "snapshot-cycles/no-growth/processes", reports.Pass, "with the workload, processes grew by")
 	run.expect(t, "snapshot-cycles/idle-cpu", reports.Pass, "so suspension is not the cause")
 }
