@@ -143,14 +143,14 @@ func (m *matrix) prepare(ctx context.Context) (err error) {
 		return nil
 	}
 	m.injector = new(crash.Injector)
-	opts := controlplane.Options{Server: m.server, PlaneHook: m.injector.PlaneHook}
+	opts := controlplane.Options{Server: m.server, ServerHook: m.injector.ServerHook}
 	if !m.opaque() {
 		opts.HelperHook = m.injector.HelperHook
 	}
 	if m.control, err = sandbox.NewControlPlane(ctx, m.Session, opts); err != nil {
 		return err
 	}
-	m.injector.Plane = m.control.Server
+	m.injector.Server = m.control.Server
 	return m.control.Server.Start(ctx)
 }
 

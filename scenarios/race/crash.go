@@ -46,7 +46,7 @@ func Crash(op Verb, point Point, fault crash.Fault, first ...Verb) Schedule {
 	case crash.LoseReply:
 		s.Moves = append(s.Moves, Move{Do: DropReply, Sandbox: "a"}, Move{Do: Run, Sandbox: "a", Actor: Orphan})
 	}
-	if fault == crash.KillPlane || fault == crash.KillBoth {
+	if fault == crash.KillServer || fault == crash.KillBoth {
 		s.Moves = append(s.Moves, Move{Do: Restart})
 	}
 	return s

@@ -147,7 +147,7 @@ func TestCellsOfTheCrashMatrixReachTheirPoints(t *testing.T) {
 		Delete:  {"commit:deleting", "helper:kill:settle"},
 	} {
 		for _, step := range steps {
-			faults := []crash.Fault{crash.KillPlane}
+			faults := []crash.Fault{crash.KillServer}
 			if strings.HasPrefix(step, "helper:") {
 				faults = append(faults, crash.KillHelper, crash.KillBoth, crash.LoseReply)
 			}
