@@ -24,6 +24,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - linters: [errcheck]
+        source: ^\s*defer remove\.Tree\(
 formatters:
   enable:
     - gofmt

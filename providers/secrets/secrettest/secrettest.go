@@ -25,12 +25,12 @@ func Value() *rapid.Generator[string] {
 			}
 			return string(text)
 		}
-		value := stretch(rapid.SampledFrom([]int{4, 5, 7, 12, 40, 1200}).Draw(t, "length"))
+		parts := []string{stretch(rapid.SampledFrom([]int{4, 5, 7, 12, 40, 1200}).Draw(t, "length"))}
 		joints := []string{"\n", "\n  ", " ", `"`, "'", `\`, `\n`, "/", "%41", "+", "$", "<&>", "é", "鍵", "🔑", "\t"}
 		for _, joint := range rapid.SliceOfN(rapid.SampledFrom(joints), 0, 5).Draw(t, "joints") {
-			value += joint + stretch(4+random.IntN(20))
+			parts = append(parts, joint, stretch(4+random.IntN(20)))
 		}
-		return value + rapid.SampledFrom([]string{"", "\n"}).Draw(t, "end")
+		return strings.Join(parts, "") + rapid.SampledFrom([]string{"", "\n"}).Draw(t, "end")
 	})
 }
 
