@@ -61,6 +61,6 @@ var matrix = []row{
 var unrun = [][3]string{
 	{"Ubuntu 22.04", "QEMU", "its kernel packages, its drivers as modules, and Node.js 12 are allowed for"},
 	{"Ubuntu 24.04", "QEMU", "the same; `capture-faults` needs [user namespaces](install.md#user-namespaces-on-ubuntu)"},
-	{"any", "microsandbox 0.8", "its new `snapshot` command line is allowed for; `capture-faults/full-disk` needs root"},
+	{"any", "microsandbox 0.8", "its new `snapshot` command line, and its check of who owns its home, are allowed for"},
 	{"any", "gVisor of 2026", "its `pages.img` and its mount under `--root` are allowed for"},
 }
