@@ -31,7 +31,7 @@ func newMonitor() monitor {
 	return monitor{new(sync.WaitGroup), rate.NewLimiter(checksPerSecond, 1), semaphore.NewWeighted(lookupsAtOnce)}
 }
 
-// watchGuest reports a running guest that is surely dead or unfit, until ctx ends. A call that
+// watchGuest reports a running guest that is dead, hung or unfit, until ctx ends. A call that
 // merely fails is no ground: trouble on the host must not cost idle sandboxes their memory.
 func (c *Controller) watchGuest(ctx context.Context, sb store.Sandbox, asking *semaphore.Weighted) {
 	// The first pause also keeps these calls out of the way of the Turn that caused a wake.
@@ -87,8 +87,10 @@ func (c *Controller) lookUp(ctx context.Context, sb store.Sandbox) (providers.Co
 }
 
 func (c *Controller) answers(ctx context.Context, sb store.Sandbox) bool {
+	start := time.Now()
 	status, err := agent.Client{Exec: c.providerOf(sb).Exec(sb.Allocation.Allocation, sb.Generation)}.Check(ctx)
-	if errors.Is(err, resident.ErrAbsent) || err == nil && c.workspaceFault(sb, status) != nil {
+	hangs := err != nil && time.Since(start) > c.cfg.Policy.Timeout/2
+	if hangs || errors.Is(err, resident.ErrAbsent) || err == nil && c.workspaceFault(sb, status) != nil {
 		c.Suspect(sb.ID)
 	}
 	return err == nil

@@ -230,3 +230,23 @@ func TestNoGuestIsParkedWhileItIsBeingChecked(t *testing.T) {
 	close(answer)
 	d.until(t, id, api.Suspended)
 }
+
+func TestAGuestThatHangsDoesNotStayReady(t *testing.T) {
+	t.Parallel()
+	d := newDeployment(t, "")
+	stop := d.serve(t)
+	id := d.create(t)
+	failed(0, stop())(t, nil)
+	d.Policy.CheckEvery, d.Policy.Timeout, d.Policy.StartupTimeout = time.Millisecond, 50*time.Millisecond, time.Millisecond
+	d.Caller = providers.CallerFunc(func(ctx context.Context, req providers.Request) (providers.Reply, error) {
+		if strings.Contains(string(req.Command.Stdin), `"check":true`) {
+			<-ctx.Done()
+			return providers.Reply{}, context.Cause(ctx)
+		}
+		return d.provider.Call(ctx, req)
+	})
+	d.serve(t)
+	if sb := d.until(t, id, api.Stopped); sb.Cause.Code != api.CauseComputeLost {
+		t.Errorf("the cause is %v", sb.Cause)
+	}
+}

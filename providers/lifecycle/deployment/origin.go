@@ -78,12 +78,13 @@ func (d *deployment) origin() (origin, error) {
 	case d.record.Database == "":
 		return origin{dir: d.dir}, nil
 	case errors.Is(err, fs.ErrNotExist) && d.record.FormatVersion == 1:
-		// Version 1 wrote its record after it made its lock. A copy keeps the one's time, but not the other's birth.
+		// A copy keeps the time at which the record was written, but is born later. Where births are
+		// not recorded, the lock tells: version 1 made it before the record, and never changed it.
 		lock, lockErr := statx(filepath.Join(d.dir, lockName))
 		record, err := statx(filepath.Join(d.dir, recordName))
 		born := lock.Ctime
-		if lock.Mask&unix.STATX_BTIME != 0 {
-			born = lock.Btime
+		if record.Mask&unix.STATX_BTIME != 0 {
+			born = record.Btime
 		}
 		return origin{copied: nanos(born) > nanos(record.Mtime)}, cmp.Or(lockErr, err)
 	case errors.Is(err, fs.ErrNotExist):
