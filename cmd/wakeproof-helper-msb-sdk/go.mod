@@ -9,6 +9,7 @@ require (
 
 require (
 	github.com/gofrs/flock v0.13.2 // indirect
+	github.com/google/renameio/v2 v2.0.2 // indirect
 	github.com/prometheus/procfs v0.23.0 // indirect
 	github.com/superradcompany/microsandbox/sdk/go/core v0.8.3 // indirect
 	golang.org/x/sys v0.50.0 // indirect

@@ -70,7 +70,10 @@ type Error struct {
 func Errorf(code Code, format string, args ...any) *Error {
 	var owner providers.Owner
 	for _, arg := range args {
-		if cause, ok := arg.(error); ok && cause != error((*Error)(nil)) {
+		switch cause := arg.(type) {
+		case *Error: // A stored cause may be nil.
+			owner = cmp.Or(owner, cmp.Or(cause, new(Error)).Owner)
+		case error:
 			owner = cmp.Or(owner, providers.OwnerOf(cause))
 		}
 	}

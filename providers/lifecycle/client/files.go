@@ -42,8 +42,9 @@ func (c *Client) Download(ctx context.Context, id providers.SandboxID, t api.Tra
 		return api.File{}, err
 	}
 	defer resp.Body.Close()
+	turnID := api.TurnID(resp.Header.Get(api.TurnHeader))
 	size, err := io.Copy(w, reader{resp.Body, func(err error) error {
-		if turn, _ := c.Await(ctx, id, api.TurnID(resp.Header.Get(api.TurnHeader))); turn.Cause != nil {
+		if turn, _ := c.Await(ctx, id, turnID); turn.Cause != nil {
 			return turn.Cause
 		}
 		return unavailable(ctx, err)
