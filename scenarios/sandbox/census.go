@@ -25,7 +25,7 @@ func CensusCheck(proves string) *runner.Check {
 type tally struct {
 	*census.Census
 	check *runner.Check
-	whole bool
+	broad bool
 	// compared counts the suspensions, and faults holds each area's first.
 	compared int
 	faults   map[census.Area]error
@@ -34,13 +34,13 @@ type tally struct {
 }
 
 // TakeCensus has the guest counted around each Cycle, if the check is wanted. Call it before Load.
-// With whole, each count covers the entire image, and the workload is always held still.
-func (b *Sandbox) TakeCensus(check *runner.Check, whole bool) {
+// A broad one also covers the image's unchanged files, and the workload is always held still.
+func (b *Sandbox) TakeCensus(check *runner.Check, broad bool) {
 	for _, area := range census.Areas() {
 		b.Session.Cases(check, string(area))
 	}
 	if b.Session.Wants(check, "") {
-		b.tally = &tally{check: check, whole: whole, faults: map[census.Area]error{}}
+		b.tally = &tally{check: check, broad: broad, faults: map[census.Area]error{}}
 	}
 }
 
@@ -59,11 +59,17 @@ func (t *tally) stop(b *Sandbox, err error) {
 	}
 }
 
+// imageEntries is how far a broad census goes. The bundled image fits in the smallest.
+var imageEntries = map[runner.ProfileName]int{runner.Quick: 1000, runner.Release: 30_000, runner.Nightly: 30_000}
+
 func (b *Sandbox) startCensus(ctx context.Context) {
 	if t := b.tally; t != nil {
-		hasWorkload := b.Install.Target.Workload != target.Workload{}
+		opts := census.Options{Mounts: b.Challenge.Mounts(), Workload: b.Install.Target.Workload != target.Workload{}}
+		if t.broad {
+			opts.Breadth = imageEntries[b.Session.Options.Profile.Name]
+		}
 		var err error
-		t.Census, err = census.Start(ctx, b.Exec, census.Options{Mounts: b.Challenge.Mounts(), Workload: hasWorkload, Whole: t.whole})
+		t.Census, err = census.Start(ctx, b.Exec, opts)
 		t.stop(b, err)
 	}
 }
@@ -73,7 +79,7 @@ func (b *Sandbox) startCensus(ctx context.Context) {
 // suspensions 2, 4, 8 and so on.
 func (b *Sandbox) CountBefore(ctx context.Context) {
 	if t, next := b.tally, uint(b.Cycles+1); b.counting() {
-		t.stop(b, t.Before(ctx, b.Exec, t.whole || next > 1 && bits.OnesCount(next) == 1))
+		t.stop(b, t.Before(ctx, b.Exec, t.broad || next > 1 && bits.OnesCount(next) == 1))
 	}
 }
 
