@@ -145,14 +145,14 @@ func TestTheImagesUserDirectoryAndOwnersAreHonoured(t *testing.T) {
 	t.Setenv("DOCKER_HOST", dockertest.Host(t))
 	const describe = `echo $(id -u) $(id -G) $HOME $(pwd) $(stat -c %u:%g theirs) $(cat theirs 2>/dev/null && echo may read)`
 	archive := "image=" + appImage(t)
-	for _, test := range []struct{ target, user, want string }{
-		{"qemu", "", "1234 2345 50 /srv /srv/app 77:50"},
-		{"gvisor", "", "1234 2345 50 /srv /srv/app 77:50"},
-		{examplePath(t, "docker-pause.yaml"), "", "1234 2345 50 /srv /srv/app 77:50"},
-		{"gvisor", "root", "0 0 /root /srv/app 77:50 may read"},
+	for _, test := range []struct{ target, user, log, want string }{
+		{"qemu", "", "echo up >/dev/stderr", "1234 2345 50 /srv /srv/app 77:50"},
+		{"gvisor", "", "echo up", "1234 2345 50 /srv /srv/app 77:50"},
+		{examplePath(t, "docker-pause.yaml"), "", "echo up >/dev/stderr", "1234 2345 50 /srv /srv/app 77:50"},
+		{"gvisor", "root", "echo up >/dev/stderr", "0 0 /root /srv/app 77:50 may read"},
 	} {
 		qualifyWorkload(t, 0, test.target, chainCheck, archive, "user="+test.user,
-			"workload.start="+describe+" >/workspace/start && echo up >/dev/stderr && touch written && exec sleep 600",
+			"workload.start="+describe+" >/workspace/start && "+test.log+" && touch written && exec sleep 600",
 			"workload.ready=test -e written",
 			"workload.verify="+describe+` | cat - /workspace/start | uniq | tee /workspace/seen && test "$(cat /workspace/seen)" = '`+test.want+"'")
 	}
