@@ -113,6 +113,12 @@ func TestHooksRunInOneOrderEverywhere(t *testing.T) {
 	}
 }
 
+func TestAServiceThatWritesDoesNotSpoilRepeatedRestores(t *testing.T) {
+	t.Parallel()
+	qualifyWorkload(t, 0, "gvisor", "guest-state/randomness",
+		`workload.start=n=0; echo 0 >count; while read last <count && [ $last = $n ]; do n=$((n + 1)); echo $n >count; sleep 0.01; done; exit 1`)
+}
+
 // appImage is busybox with a user, a working directory, and a directory that only that user may enter.
 func appImage(t *testing.T) string {
 	busybox, err := image.Busybox(t.Context())

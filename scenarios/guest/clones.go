@@ -90,7 +90,7 @@ func countRepeatedDraws(ctx context.Context, s *runner.Session) (alone, after in
 }
 
 func checkCloneDisks(ctx context.Context, s *runner.Session, r *runner.Result) error {
-	p, opts, err := bootForProbes(ctx, s)
+	p, opts, err := bootForProbes(ctx, s, probes.DiskOwner)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,9 @@ func bootForProbes(ctx context.Context, s *runner.Session, names ...probes.Name)
 		wanted := map[runner.ProfileName]int{runner.Release: 2, runner.Nightly: 4}[s.Options.Profile.Name]
 		b.Spec.CPUs = max(b.Spec.CPUs, min(wanted, runtime.NumCPU()))
 	}
+	if slices.Contains(names, probes.Random) || slices.Contains(names, probes.DiskOwner) { // These are for clones.
+		b.OmitWorkload()
+	}
 	if err := b.Start(ctx); err != nil {
 		return nil, probes.Options{}, err
 	}

@@ -61,6 +61,7 @@ func runDamagedSnapshot(ctx context.Context, s *runner.Session) error {
 	if err != nil {
 		return err
 	}
+	b.OmitWorkload()
 	spares, err := s.Work.TempDir("spares")
 	if err != nil {
 		return err

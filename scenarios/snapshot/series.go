@@ -119,12 +119,11 @@ func (c *series) withoutWorkload(ctx context.Context) (*series, error) {
 
 // startControl starts a sandbox that runs nothing of the user's.
 func startControl(ctx context.Context, s *runner.Session, on *install.Installation) (*series, error) {
-	copied, prepared, resolved := *on, *on.Installation, *on.Resolved
-	copied.Installation, prepared.Resolved, resolved.Target.Workload = &prepared, &resolved, target.Workload{}
-	b, err := sandbox.NewOn(s, &copied)
+	b, err := sandbox.NewOn(s, on)
 	if err != nil {
 		return nil, err
 	}
+	b.OmitWorkload()
 	control := &series{Sandbox: b}
 	return control, control.start(ctx)
 }
