@@ -65,7 +65,7 @@ func hasTrend(p runner.Profile) bool { return p.Cycles >= minTrendCycles }
 var Cycles = &runner.Scenario{
 	Name: "snapshot-cycles", From: runner.Quick, Needs: []target.Capability{target.Suspension},
 	Summary: "Chained cycles lose nothing, and nothing grows or slows down",
-	Checks:  []*runner.Check{chain, chainCensus, noGrowth, idleCost, guestSpeed, backToBack, latencyTrend},
+	Checks:  []*runner.Check{chain, chainCensus, noGrowth, backToBack, idleCost, guestSpeed, latencyTrend},
 	Run:     runSnapshotCycles,
 }
 
@@ -103,8 +103,6 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 	for _, res := range resources {
 		_ = s.Case(ctx, noGrowth, res.name, func(ctx context.Context, r *runner.Result) error { return c.judgeGrowth(ctx, r, res) })
 	}
-	_ = s.Check(ctx, idleCost, func(ctx context.Context, r *runner.Result) error { return c.judgeIdling(ctx, r, before.idle) })
-	_ = s.Check(ctx, guestSpeed, func(ctx context.Context, r *runner.Result) error { return c.judgeSpeed(ctx, r, before.task) })
 	err = s.Check(ctx, backToBack, func(ctx context.Context, r *runner.Result) error {
 		length := min(max(cycles/10, 2), 25)
 		r.Detailf("2 stretches of %d cycles", length)
@@ -118,6 +116,8 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 	if err != nil {
 		return err
 	}
+	_ = s.Check(ctx, idleCost, func(ctx context.Context, r *runner.Result) error { return c.judgeIdling(ctx, r, before.idle) })
+	_ = s.Check(ctx, guestSpeed, func(ctx context.Context, r *runner.Result) error { return c.judgeSpeed(ctx, r, before.task) })
 	return s.Check(ctx, latencyTrend, c.judgeSlowdown)
 }
 
