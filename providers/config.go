@@ -79,6 +79,8 @@ type Config struct {
 	Clones bool `json:"clones,omitempty"`
 	// Virtualization is what the guests of Commands run on. Unset, it is VirtualizationNone.
 	Virtualization Virtualization `json:"virtualization,omitempty"`
+	// Network is set if Commands apply a Network themselves.
+	Network NetworkSupport `json:"network,omitzero"`
 }
 
 // Mounting is a command target's statement about its workspace.

@@ -34,6 +34,8 @@ type Capabilities struct {
 	Workspace WorkspaceKind `json:"workspace,omitempty"`
 	// FormatVersion is where a snapshot states its format, if it does.
 	FormatVersion *VersionField `json:"format_version,omitempty"`
+	// Network is set if a Spec may have one.
+	Network *NetworkSupport `json:"network,omitempty"`
 }
 
 // WorkspaceKind is how a backend stores the workspace in Allocation.WorkspaceDir.

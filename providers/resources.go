@@ -33,6 +33,8 @@ type Spec struct {
 	CPUs      int               `json:"cpus"`
 	Image     Image             `json:"image"`
 	Env       map[string]string `json:"env,omitempty"`
+	// Network is nil for a guest that has none.
+	Network *Network `json:"network,omitempty"`
 }
 
 // Image is one guest tree in each form that a backend may want. All are shared and read-only.

@@ -13,6 +13,7 @@ import (
 	"github.com/wakeproof/wakeproof/scenarios/contract"
 	"github.com/wakeproof/wakeproof/scenarios/guest"
 	"github.com/wakeproof/wakeproof/scenarios/lifecycle"
+	"github.com/wakeproof/wakeproof/scenarios/network"
 	"github.com/wakeproof/wakeproof/scenarios/race"
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 	"github.com/wakeproof/wakeproof/scenarios/snapshot"
@@ -34,6 +35,7 @@ func catalog(c *compare.Comparison) runner.Catalog {
 		lifecycle.V8Counter,
 		lifecycle.CrashMatrix,
 		guest.State,
+		network.Scenario,
 		snapshot.CaptureFaults,
 		snapshot.Scale,
 		snapshot.PowerLoss,

@@ -11,6 +11,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/fixtures/guest/leftover"
+	"github.com/wakeproof/wakeproof/fixtures/guest/network"
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/fixtures/guest/workload"
 	"github.com/wakeproof/wakeproof/providers/agent"
@@ -50,6 +51,8 @@ func run(args []string) error {
 		return echo.Main(args[1:])
 	case "leftover":
 		return leftover.Main(args[1:], os.Stdout)
+	case "network":
+		return network.Main(args[1:], os.Stdin, os.Stdout)
 	case "probe":
 		return probes.Main(args[1:], os.Stdin, os.Stdout)
 	case workload.Subcommand:

@@ -46,8 +46,9 @@ func TestTheExampleWorkloadsSurviveAndNoticeALostWrite(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			// Old releases of gVisor cannot capture Redis while it listens on a TCP port.
-			got, _ := qualifyWorkload(t, exitFail, file, chainCheck, image, "provider=gvisor", "env.REDIS_PORT=0",
+			// Old releases of gVisor cannot capture Redis while it listens on a TCP port, and refuse
+			// the client's network on a new kernel.
+			got, _ := qualifyWorkload(t, exitFail, file, chainCheck, image, "provider=gvisor", "env.REDIS_PORT=0", "workload.client=",
 				fmt.Sprintf("workload.turn=(%s\n) && if [ $WP_TURN = 4 ]; then %s; fi", example.Workload.Turn, test.damage))
 			if !strings.HasPrefix(got.Detail, "cycle 3 of 3") || !strings.Contains(got.Detail, test.want) || got.Owner != reports.OwnerRuntime {
 				t.Errorf("the owner is %q, and the detail %q; want %q in the last cycle", got.Owner, got.Detail, test.want)

@@ -72,5 +72,5 @@ func qemuNeeds(ctx context.Context, config providers.Config) (Needs, error) {
 		// One by one, because many are links into other packages.
 		files = append(files, strings.TrimSpace(dir)+"/*.bin", strings.TrimSpace(dir)+"/*.rom")
 	}
-	return Needs{Programs: []string{mkfs}, Files: files}, nil
+	return Needs{Programs: []string{mkfs, "nsenter"}, Files: files}, nil
 }

@@ -124,6 +124,9 @@ func (c *call) prepareAllocation(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if wanted, has := c.req.Spec.Network, d.Capabilities.Network; wanted != nil && (has == nil || len(wanted.Vsock) > 0 && !has.Vsock) {
+			return providers.Errorf(providers.ErrUnsupported, "the spec asks for a network, or for vsock routes, and this provider does not declare that")
+		}
 		c.alloc.Capabilities, c.alloc.Spec = d.Capabilities, c.req.Spec
 	}
 	return nil
@@ -148,6 +151,8 @@ func (c *call) objection() *providers.Error {
 		return closed("generation %d is not above %d, which was dispatched before", req.Generation, alloc.Dispatched)
 	case (req.Op == providers.OpSuspend || req.Op == providers.OpThaw) && !alloc.hasCompute(req.Generation):
 		return closed("generation %d does not exist", req.Generation)
+	case req.Op == providers.OpResume && (req.Spec.Network == nil) != (alloc.Spec.Network == nil):
+		return closed("a resume must have a network if, and only if, the create had one")
 	case req.Op == providers.OpResume:
 		return c.unqualified()
 	}

@@ -113,6 +113,7 @@ func (c *call) resume(ctx context.Context, a *attemptRecord) error {
 	snap, _ := c.alloc.snapshot(c.req.Snapshot.ID)
 	snap.Seal = c.req.Snapshot.Seal
 	c.alloc.Spec.Image = c.req.Spec.Image // The same content, but perhaps in another place.
+	c.alloc.Spec.Network = c.req.Spec.Network
 	target, backend := c.ref(a.Generation), c.checkpointer()
 
 	if err := c.makeRoom(ctx, a.Generation, snap); err != nil {

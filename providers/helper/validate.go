@@ -28,6 +28,9 @@ func validate(req providers.Request) error {
 	case (op == providers.OpCreate || op == providers.OpResume) && req.Generation < 1:
 		return bad("generation %d is not positive", req.Generation)
 	}
+	if err := req.Spec.Network.Validate(); err != nil {
+		return bad("network: %v", err)
+	}
 
 	ids := [][2]string{
 		{"installation", string(req.Config.Installation)}, {"allocation", string(alloc.ID)}, {"sandbox", string(alloc.Sandbox)},

@@ -34,10 +34,12 @@ func format(backend backends.Descriptor) section {
 		}
 		return backend.ReadRuntime(strings.TrimSpace(text), path)
 	})
+	workload := scripts("init", "start", "ready", "turn", "verify", "client")
+	workload["port"] = port
 	return section{
 		"provider": provider, "helper": path, "image": path, "memory": size, "challenge": size, "cpus": cpus,
 		"timeout": duration, "env": env, "expect": expect, "budgets": mapping(foldKey, budget), "waivers": waivers,
-		"workload": scripts("init", "start", "ready", "turn", "verify"), "user": user,
+		"workload": workload.read, "user": user,
 		"sha256": section{"helper": hash, "runtime": hash, "wrapper": hash, "firmware": hash, "image": hash, "package": only(hash)}.read,
 
 		"runtime": only(runtime), "firmware": only(path), "integrity": only(boolean), "clones": only(boolean),
@@ -47,8 +49,9 @@ func format(backend backends.Descriptor) section {
 		"retention":      only(oneOf(providers.RetainSnapshot, providers.RetainMemory)),
 		"workspace":      only(oneOf(providers.MountDirectory, providers.MountNone)),
 		"virtualization": only(oneOf(providers.VirtualizationKVM, providers.VirtualizationEmulated, providers.VirtualizationNone)),
+		"network":        only(section{"host": line, "vsock": boolean}.read),
 		"commands": only(scripts("create", "exec", "status", "suspend", "resume", "kill", "verify", "thaw",
-			"delete-snapshot", "pids", "artifacts", "version")),
+			"delete-snapshot", "pids", "artifacts", "version").read),
 	}
 }
 
@@ -105,6 +108,10 @@ var (
 		n, err := strconv.ParseUint(strings.TrimSuffix(word, ".0"), 10, 8)
 		return n, err == nil && n > 0
 	})
+	port = word("a port from 1 to 65535", func(word string) (uint64, bool) {
+		n, err := strconv.ParseUint(word, 10, 16)
+		return n, err == nil && n > 0
+	})
 	duration = word("a positive duration with its unit, such as 400ms, 90s or 2m", func(word string) (time.Duration, bool) {
 		d, err := time.ParseDuration(spelledUnits.Replace(word))
 		return d, err == nil && d > 0
@@ -130,7 +137,7 @@ var (
 	})
 )
 
-func scripts(names ...string) rule {
+func scripts(names ...string) section {
 	s := section{}
 	for _, name := range names {
 		s[name] = text(func(_ value, text string) (string, error) {
@@ -140,7 +147,7 @@ func scripts(names ...string) rule {
 			return text, nil
 		})
 	}
-	return s.read
+	return s
 }
 
 func env(v value) (*yaml.Node, error) {
@@ -167,7 +174,7 @@ func expect(v value) (*yaml.Node, error) {
 			return nil, err
 		}
 		for part := range strings.SplitSeq(written.Value, ",") {
-			if _, err := oneOf(Suspension, Clones, Workspace, FormatVersion, Clock, Entropy, "none")(item.child(textNode(part), item.line)); err != nil {
+			if _, err := oneOf(Suspension, Clones, Workspace, FormatVersion, Network, Clock, Entropy, "none")(item.child(textNode(part), item.line)); err != nil {
 				return nil, err
 			}
 			if name := foldKey(part); name != "none" && !slices.Contains(names, name) {

@@ -103,6 +103,9 @@ func parse(t Target, data []byte, sets []string) (Target, error) {
 	if err != nil {
 		return Target{}, fmt.Errorf("%s: %w", t.source, err)
 	}
+	if t.Workload.Client != "" && !t.Expects(Network) { // Or the client would silently not run.
+		t.Expect = append(t.Expect, Network)
+	}
 	return t, nil
 }
 
@@ -163,6 +166,9 @@ func (t Target) check() error {
 		enough := ((t.Challenge+96*MiB)*16/15 + MiB) / MiB * MiB
 		return fmt.Errorf("a challenge of %s does not fit in a guest with %s of memory: raise memory to at least %s, or lower challenge",
 			t.Challenge, t.Memory, enough)
+	}
+	if t.Workload.Client != "" && t.Workload.Port == 0 {
+		return errors.New("workload.client needs workload.port: the TCP port on which the service listens in the guest")
 	}
 	if check := t.Backend().Check; check != nil {
 		return check(t.BackendSettings())

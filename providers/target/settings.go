@@ -57,8 +57,8 @@ func (t Target) show(settings map[string]string, key string, v reflect.Value) {
 		}
 	case strings.HasPrefix(key, "env."):
 		settings[key] = Withheld
-	case v.Kind() == reflect.Slice || fmt.Sprint(v) == "":
-	case secret(key):
+	case v.Kind() == reflect.Slice || fmt.Sprint(v) == "" || (key == "workload.port" || key == "network.vsock") && v.IsZero():
+	case secret(key) && v.Kind() == reflect.String:
 		sum := sha256.Sum256([]byte(v.String()))
 		settings[key] = fmt.Sprintf("%s sha256:%x", Withheld, sum[:4])
 	default:

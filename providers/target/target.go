@@ -57,6 +57,7 @@ type Target struct {
 	Clones    bool
 	// Virtualization is the user's word for what a command target's guests run on.
 	Virtualization providers.Virtualization
+	Network        providers.NetworkSupport
 
 	source string
 	sets   []string
@@ -83,11 +84,14 @@ func (s Size) String() string {
 	return fmt.Sprintf("%dMiB", s/MiB)
 }
 
-// Workload is the user's own shell commands in the guest. Each may be empty.
+// Workload is the user's own shell commands. Each may be empty.
 type Workload struct {
 	// Init runs once, Start is left running, Ready is repeated until it exits 0, Turn runs in each
 	// cycle, and Verify must exit 0 after each resume.
 	Init, Start, Ready, Turn, Verify string
+	// Client runs on the host after Verify, against the guest's TCP port Port.
+	Client string
+	Port   uint16
 }
 
 // Pins are SHA-256 hashes in lower-case hex. An empty one pins nothing.
@@ -136,6 +140,7 @@ const (
 	Clones        Capability = "clones"
 	Workspace     Capability = "workspace"
 	FormatVersion Capability = "format-version"
+	Network       Capability = "network"
 	// Clock and Entropy say that the runtime itself sets the guest's clock and reseeds its kernel at
 	// a restore. No helper declares them: guest-state measures them.
 	Clock   Capability = "clock"
@@ -153,6 +158,8 @@ func (c Capability) In(declared providers.Capabilities) bool {
 		return declared.Workspace != providers.WorkspaceNone
 	case FormatVersion:
 		return declared.FormatVersion != nil
+	case Network:
+		return declared.Network != nil
 	case Clock, Entropy:
 		return true
 	default:
@@ -192,6 +199,7 @@ func (t Target) Config() providers.Config {
 		Provider: t.Provider, Runtime: t.Runtime, Firmware: t.Firmware,
 		Accel: t.Accel, Snapshot: t.Snapshot, Integrity: t.Integrity, Restore: t.Restore,
 		Commands: t.Commands, Retention: t.Retention, Workspace: t.Workspace, Clones: t.Clones, Virtualization: t.Virtualization,
+		Network: t.Network,
 	}
 	config.Bundled = t.Commands != (providers.Commands{}) && !t.HasUserScripts()
 	if slices.Contains(t.Backend().Keys, "commands") && t.File != "" {

@@ -106,7 +106,7 @@ func (r *Runner) describeTarget(ctx context.Context) error {
 	r.self = reports.Component{Name: "wakeproof", Version: helper.Version(), SHA256: sum, Path: self}
 	r.identifyShard(ctx)
 
-	for _, c := range []target.Capability{target.Suspension, target.Clones, target.Workspace, target.FormatVersion} {
+	for _, c := range []target.Capability{target.Suspension, target.Clones, target.Workspace, target.FormatVersion, target.Network} {
 		if c.In(d.Capabilities) {
 			env.Capabilities = append(env.Capabilities, string(c))
 		}

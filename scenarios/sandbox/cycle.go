@@ -26,7 +26,7 @@ func (b *Sandbox) Load(ctx context.Context) (err error) {
 		return runner.Booting.Expect("the RAM challenge to start", err)
 	}
 	b.startCensus(ctx)
-	guest := Guest{Exec: b.Exec, Env: b.Spec.Env, Suspended: func(context.Context) bool { return b.Cycles > 0 }}
+	guest := Guest{Exec: b.Exec, Env: b.Spec.Env, Port: b.port, Suspended: func(context.Context) bool { return b.Cycles > 0 }}
 	b.Workload, err = StartWorkload(ctx, b.Session, b.Install.Target, guest)
 	return err
 }

@@ -69,6 +69,9 @@ func (b *Sandbox) Close(ctx context.Context) error {
 		return nil
 	}
 	b.closed = true
+	if b.portHold != nil {
+		defer b.portHold.Close()
+	}
 	if _, err := b.Processes(ctx); ctx.Err() != nil { // An allocation that was never created has no account.
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
@@ -54,6 +55,9 @@ type Sandbox struct {
 	tally   *tally
 	created time.Time
 	closed  bool
+	// port is published for the workload's client, and reserved by portHold.
+	port     uint16
+	portHold io.Closer
 }
 
 // New makes the directories of a sandbox of the target's size. Nothing runs yet.

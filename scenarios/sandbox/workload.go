@@ -37,6 +37,7 @@ type Workload struct {
 	run       providers.Exec
 	service   *workload.Service
 	turns     int
+	port      uint16
 	suspended func(context.Context) bool
 }
 
@@ -45,6 +46,8 @@ type Guest struct {
 	Exec providers.Exec
 	// Env is what the guest's commands get, and its agent may lack.
 	Env map[string]string
+	// Port is where the host reaches the workload's port. If it is 0, the client is left out.
+	Port uint16
 	// Suspended says whether it has ever been suspended. Until then, a script's failure is the script's own.
 	Suspended func(context.Context) bool
 }
@@ -69,7 +72,7 @@ func StartWorkload(ctx context.Context, s *runner.Session, t target.Target, gues
 	} else if omitted != "" {
 		s.Notef("On this runtime, %s", omitted)
 	}
-	w := &Workload{session: s, target: t, run: guest.Exec, suspended: guest.Suspended}
+	w := &Workload{session: s, target: t, run: guest.Exec, port: guest.Port, suspended: guest.Suspended}
 	if err := w.hook(ctx, "init", t.Workload.Init); err != nil {
 		return nil, err
 	}
@@ -90,12 +93,15 @@ func (w *Workload) Turn(ctx context.Context) error {
 	return w.hook(ctx, "turn", w.target.Workload.Turn)
 }
 
-// Verify runs the user's verify.
+// Verify runs the user's verify, and then their client.
 func (w *Workload) Verify(ctx context.Context) error {
 	if w == nil {
 		return nil
 	}
-	return w.hook(ctx, "verify", w.target.Workload.Verify)
+	if err := w.hook(ctx, "verify", w.target.Workload.Verify); err != nil {
+		return err
+	}
+	return w.client(ctx)
 }
 
 // settle gives a start the time to fail by itself, which a later suspension would be blamed for.

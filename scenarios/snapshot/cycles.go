@@ -70,7 +70,7 @@ var Cycles = &runner.Scenario{
 }
 
 func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
-	b, err := sandbox.New(s)
+	b, err := sandbox.NewPublished(s)
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,7 @@ var RAMChallenge = &runner.Scenario{
 }
 
 func runRAMChallenge(ctx context.Context, s *runner.Session) error {
-	b, err := sandbox.New(s)
+	b, err := sandbox.NewPublished(s)
 	if err != nil {
 		return err
 	}

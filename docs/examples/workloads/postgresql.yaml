@@ -1,5 +1,5 @@
 # PostgreSQL with its data in the workspace, while two clients commit transfers without a break.
-# Run ../debian/build-image.sh first.
+# Run ../debian/build-image.sh first. The client needs psql on the host.
 provider: qemu
 image: ../debian/debian.tar
 memory: 384MiB
@@ -11,10 +11,10 @@ workload:
   init: |
     set -e
     cp -a /var/lib/postgresql/15/main data
-    printf '%s\n' 'local all all trust' 'host all all 127.0.0.1/32 trust' >data/pg_hba.conf
+    printf '%s\n' 'local all all trust' 'host postgres reader all trust' >data/pg_hba.conf
     : >data/pg_ident.conf
     cat >data/postgresql.conf <<'EOF'
-    listen_addresses = '127.0.0.1'
+    listen_addresses = '0.0.0.0'
     unix_socket_directories = '/tmp'
     max_connections = 20
     shared_buffers = 16MB
@@ -29,6 +29,8 @@ workload:
     CREATE TABLE accounts (id int PRIMARY KEY, balance bigint DEFAULT 0, transfers bigint DEFAULT 0);
     CREATE TABLE clients (id int PRIMARY KEY, commits bigint DEFAULT 0);
     CREATE TABLE turns (number int PRIMARY KEY);
+    CREATE USER reader;
+    GRANT SELECT ON turns TO reader;
     INSERT INTO accounts SELECT generate_series(1, 1000);
     INSERT INTO clients VALUES (0), (1);
     EOF
@@ -75,3 +77,8 @@ workload:
   turn: /usr/lib/postgresql/15/bin/psql --set=ON_ERROR_STOP=1 -c "INSERT INTO turns VALUES ($WP_TURN)" -c CHECKPOINT
 
   verify: /usr/lib/postgresql/15/bin/psql --set=ON_ERROR_STOP=1 --set=turn="$WP_TURN" --output=/dev/null --file=check.sql
+
+  port: 5432
+  client: |
+    turn=$(psql -XAt -h "$WP_HOST" -p "$WP_PORT" -U reader -d postgres -c 'SELECT max(number) FROM turns')
+    [ "$turn" = "$WP_TURN" ] || { echo "the last turn should be $WP_TURN, and is $turn"; exit 1; }

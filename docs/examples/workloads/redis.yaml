@@ -1,4 +1,5 @@
 # Redis as a daemon, with its log of writes in the workspace. Run ../debian/build-image.sh first.
+# The client needs redis-cli on the host. Any user of the host can reach the published port.
 provider: qemu
 image: ../debian/debian.tar
 user: redis
@@ -24,7 +25,7 @@ workload:
     EOF
 
   start: |
-    redis-server --daemonize yes --bind 127.0.0.1 --port "$REDIS_PORT" --unixsocket /tmp/redis.sock \
+    redis-server --daemonize yes --protected-mode no --port "$REDIS_PORT" --unixsocket /tmp/redis.sock \
       --dir redis --pidfile redis.pid --logfile redis.log --appendonly yes --appendfsync always --save ''
 
   ready: test "$(redis-cli -s /tmp/redis.sock ping)" = PONG
@@ -39,3 +40,8 @@ workload:
     answer=$(redis-cli -s /tmp/redis.sock --eval keys.lua , "$WP_TURN")
     [ "$answer" = intact ] || { echo "$answer"; exit 1; }
     ! redis-cli -s /tmp/redis.sock info persistence | grep _status:err
+
+  port: 6379
+  client: |
+    value=$(redis-cli -h "$WP_HOST" -p "$WP_PORT" get key:1000)
+    [ "${value%%:*}" = "$WP_TURN" ] || { echo "key:1000 should be from turn $WP_TURN, and holds $value"; exit 1; }

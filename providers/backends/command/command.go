@@ -48,7 +48,7 @@ func Validate(config providers.Config) error {
 	case config.Workspace != "" && config.Workspace != providers.MountDirectory && config.Workspace != providers.MountNone:
 		return fmt.Errorf("workspace is %q; it must be directory or none", config.Workspace)
 	}
-	return checkRuntimeIsUsed(config)
+	return cmp.Or(checkRuntimeIsUsed(config), checkNetwork(config))
 }
 
 // Describe implements helper.Backend. A version script that fails says that the host lacks the runtime.
@@ -69,6 +69,7 @@ func (b *Backend) Describe(ctx context.Context) (providers.Description, error) {
 	if b.config.Workspace == providers.MountDirectory || b.config.Workspace == "" && strings.Contains(c.Create, "WP_WORKSPACE") {
 		d.Capabilities.Workspace = providers.WorkspaceDirectory
 	}
+	d.Capabilities.Network = b.networkSupport()
 	if c.Suspend != "" {
 		d.Capabilities.Suspension = true
 		d.Capabilities.Retention = providers.RetainSnapshot
@@ -126,6 +127,9 @@ func (b *Backend) Remove(ctx context.Context, c helper.Ref) error {
 	})
 	if err != nil {
 		return fmt.Errorf("kill succeeded, but status does not confirm that %s is gone: %w", c.Name(), err)
+	}
+	if err := b.stopNetwork(ctx, c); err != nil {
+		return err
 	}
 	return setPhase(c, phaseGone)
 }

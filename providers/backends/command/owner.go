@@ -22,6 +22,8 @@ func (b *Backend) owned(failure *scriptError) error {
 	switch rejected := regexp.MustCompile(rejection).MatchString(failure.said); {
 	case strings.Contains(strings.ToLower(failure.said), "no space left on device"):
 		return providers.OwnerHost.Own(failure)
+	case usesNamespace(b.config) && strings.Contains(failure.said, "cannot run with network enabled in root network namespace"):
+		return providers.OwnerHost.Errorf("%w. On this host's kernel, a runsc from before August 2024 takes every network namespace for the host's own: use a newer one, or the lab", failure)
 	case !b.config.Bundled && (rejected || missing || exit != nil && exit.ExitCode() == syntaxError):
 		return providers.OwnerHelper.Own(failure)
 	case !b.config.Bundled:

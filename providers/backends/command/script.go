@@ -99,7 +99,11 @@ func (b *Backend) runFor(ctx context.Context, s script, c helper.Ref, snapshot p
 		return "", err
 	}
 	if s.name == "create" || s.name == "resume" {
-		env = append(env, b.marker(c))
+		network, err := b.startNetwork(ctx, c, s)
+		if err != nil {
+			return "", err
+		}
+		env = append(append(env, b.marker(c)), network...)
 	}
 	return b.run(ctx, s, env, args...)
 }

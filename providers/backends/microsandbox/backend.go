@@ -54,6 +54,9 @@ func (b *Backend) Describe(ctx context.Context) (providers.Description, error) {
 		d.Capabilities.Retention = providers.RetainSnapshot
 		d.Capabilities.FormatVersion = &providers.VersionField{File: descriptorFile, Key: "schema"}
 	}
+	if release.Network {
+		d.Capabilities.Network = &providers.NetworkSupport{Host: hostName, Vsock: true}
+	}
 	return d, nil
 }
 
@@ -74,7 +77,7 @@ func machine(c helper.Ref) (Machine, error) {
 	}
 	return Machine{
 		Name: c.Name(), Image: c.Spec.Image.Tag, MemoryMiB: c.Spec.MemoryMiB, CPUs: c.Spec.CPUs,
-		Workspace: workspace, HostEnv: []string{marker(c), "TMPDIR=" + tempDir(c)},
+		Workspace: workspace, Network: c.Spec.Network, HostEnv: []string{marker(c), "TMPDIR=" + tempDir(c)},
 	}, os.MkdirAll(tempDir(c), 0o700)
 }
 

@@ -48,7 +48,7 @@ func (c CLI) output(ctx context.Context, env []string, args ...string) ([]byte, 
 	case cmd.ProcessState.ExitCode() == 2:
 		owner = providers.OwnerWakeproof
 	case strings.Contains(said, "permits path substitution"):
-		owner, said = providers.OwnerHost, said+" (in the user namespace of capture-faults/full-disk, even / seems another user's: run that check as root)"
+		owner, said = providers.OwnerHost, said+" (choose a --work-dir below directories that only you or root can change)"
 	case args[0] == "load":
 		owner = providers.OwnerWakeproof // The image is ours.
 	case strings.Contains(said, "error: verification incomplete"):
@@ -86,10 +86,10 @@ func (c CLI) LoadImage(ctx context.Context, archive string) error {
 }
 
 func (m Machine) flags() []string {
-	return []string{
+	return append([]string{
 		"--quiet", "--name", m.Name, "--memory", strconv.Itoa(m.MemoryMiB) + "M", "--cpus", strconv.Itoa(m.CPUs),
 		"--no-net", "--volume", m.Workspace + ":" + providers.GuestWorkspace,
-	}
+	}, networkFlags(m.Network)...)
 }
 
 // Create implements Native.

@@ -17,7 +17,7 @@ type Native interface {
 	Probe(ctx context.Context) (Release, error)
 	LoadImage(ctx context.Context, archive string) error
 
-	// Create boots a machine without a network, and leaves it running.
+	// Create boots a machine, and leaves it running.
 	Create(ctx context.Context, m Machine) error
 	// Status is the runtime's word for the sandbox, such as "running", in any letter case.
 	Status(ctx context.Context, name string) (string, error)
@@ -58,6 +58,8 @@ type Release struct {
 	Version string
 	// FullSnapshots says that it can capture memory.
 	FullSnapshots bool
+	// Network says that it applies Machine.Network.
+	Network bool
 }
 
 // Machine is a virtual machine to create or restore.
@@ -69,6 +71,8 @@ type Machine struct {
 	Workspace string
 	// HostEnv must be added to the environment of the machine's host process.
 	HostEnv []string
+	// Network is nil for a machine that may have no traffic.
+	Network *providers.Network
 }
 
 // RootDiskMiB is the size of a machine's writable, sparse root disk.

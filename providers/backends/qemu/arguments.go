@@ -43,6 +43,7 @@ func (b *Backend) args(m machine, workspaceDisk, memoryFile string) []string {
 		"-device", "virtio-blk-device,drive=workspace",
 		"-device", fmt.Sprintf("virtio-serial-device,max_ports=%d", port.Count+1), // Port 0 is reserved.
 	}
+	args = append(args, m.networkArgs()...)
 	for i, name := range sockets() {
 		args = append(args, "-chardev", fmt.Sprintf("socket,id=%s,fd=%d,server=on,wait=off", name, 3+i))
 	}
@@ -53,7 +54,7 @@ func (b *Backend) args(m machine, workspaceDisk, memoryFile string) []string {
 }
 
 func (b *Backend) bootArgs(m machine) ([]string, error) {
-	cmdline := "console=ttyS0 quiet panic=-1 reboot=t pci=off random.trust_cpu=on"
+	cmdline := "console=ttyS0 quiet panic=-1 reboot=t pci=off random.trust_cpu=on" + m.networkSetting()
 	if b.config.Accel == providers.AccelTCG {
 		// An emulated guest reads the host's TSC, but cannot calibrate it against emulated timers
 		// on a busy host, and then hangs. The rest spares it work that only real CPUs need.

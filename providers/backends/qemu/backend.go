@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/backends/gateway"
 	"github.com/wakeproof/wakeproof/providers/backends/qemu/port"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/host/remove"
@@ -59,6 +60,7 @@ func (b *Backend) Describe(ctx context.Context) (providers.Description, error) {
 		Capabilities: providers.Capabilities{
 			Suspension: true, Retention: providers.RetainSnapshot, Clones: true, Workspace: providers.WorkspaceDisk,
 			FormatVersion: &providers.VersionField{File: ManifestFile, Key: "format_version"},
+			Network:       &providers.NetworkSupport{Host: gateway.HostName},
 		},
 	}, nil
 }
@@ -76,7 +78,7 @@ func (b *Backend) Boot(ctx context.Context, ref helper.Ref) error {
 	if err != nil {
 		return err
 	}
-	if err := b.launch(m, args); err != nil {
+	if err := b.launch(ctx, m, args); err != nil {
 		return err
 	}
 	ctx, cancel := beforeDeadline(ctx)
@@ -143,7 +145,7 @@ func (b *Backend) Remove(ctx context.Context, ref helper.Ref) error {
 	if err != nil {
 		return err
 	}
-	if err := process.Kill(ctx); err != nil {
+	if err := errors.Join(process.Kill(ctx), m.stopNetwork(ctx)); err != nil {
 		return err
 	}
 	if err := os.Remove(m.layer()); err != nil && !errors.Is(err, fs.ErrNotExist) {

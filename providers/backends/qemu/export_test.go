@@ -28,7 +28,7 @@ func PlainSuspend(ctx context.Context, source helper.Ref, file string) error {
 // PlainResume undoes PlainSuspend, straight onto the workspace disk.
 func (b *Backend) PlainResume(ctx context.Context, target helper.Ref, file string) error {
 	m := machine{target}
-	if err := errors.Join(m.makeDir(), b.launch(m, append(b.args(m, m.workspace(), ""), "-S", "-incoming", "defer"))); err != nil {
+	if err := errors.Join(m.makeDir(), b.launch(ctx, m, append(b.args(m, m.workspace(), ""), "-S", "-incoming", "defer"))); err != nil {
 		return err
 	}
 	return b.load(ctx, m, file)

@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/prometheus/procfs"
@@ -62,14 +64,18 @@ func (m machine) listen(name string) (*os.File, error) {
 }
 
 // launch starts QEMU on sockets that listen already, so that no client has to poll for them.
-func (b *Backend) launch(m machine, args []string) error {
+func (b *Backend) launch(ctx context.Context, m machine, args []string) error {
+	enter, err := m.startNetwork(ctx)
+	if err != nil {
+		return err
+	}
 	log, err := os.OpenFile(m.path("qemu.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: append([]string{launcherName, b.config.Runtime}, args...),
+		Path: "/proc/self/exe", Args: slices.Concat([]string{launcherName}, enter, []string{b.config.Runtime}, args),
 		Dir: "/", Stdout: log, Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	for _, name := range sockets() {

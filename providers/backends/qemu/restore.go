@@ -68,7 +68,7 @@ func (b *Backend) prepare(ctx context.Context, m machine, mf *manifest, dir stri
 			return err
 		}
 	}
-	return b.launch(m, append(b.args(m, m.layer(), memory), "-S", "-incoming", "defer"))
+	return b.launch(ctx, m, append(b.args(m, m.layer(), memory), "-S", "-incoming", "defer"))
 }
 
 // reserveOnTmpfs gives a file's holes their space now. On tmpfs, unlike a disk, even a private mapping

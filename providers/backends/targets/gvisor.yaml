@@ -8,9 +8,11 @@ commands:
 
   # The overlay keeps writes to the root in the guest's memory, so the shared WP_ROOTFS is only read.
   # runsc changes the owner of its standard streams: never give it /dev/null or a terminal.
+  # With a network, runsc starts in the namespace WP_NETNS, and takes its interface over.
   create: |
     json() { printf '"%s"' "$(printf %s "$1" | sed 's/["\\]/\\&/g')"; }
     capabilities='["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_ADMIN", "CAP_SYS_TIME"]'
+    namespaces='"linux": {"namespaces": [{"type": "network", "path": "/proc/self/ns/net"}]},'
     cat >"$WP_STATE/config.json" <<EOF
     {
       "ociVersion": "1.0.0",
@@ -21,14 +23,18 @@ commands:
         "env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root"],
         "capabilities": {"bounding": $capabilities, "effective": $capabilities, "permitted": $capabilities}
       },
+      ${WP_NETNS:+$namespaces}
       "mounts": [
         {"destination": "/dev/shm", "type": "tmpfs"},
         {"destination": "/workspace", "type": "bind", "source": $(json "$WP_WORKSPACE")}
       ]
     }
     EOF
-    "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
-      run --detach --bundle="$WP_STATE" "$WP_NAME"
+    network=${WP_NETNS:+sandbox}
+    [ -z "$WP_NETNS" ] || ! "${WP_RUNTIME:-runsc}" flags 2>&1 | grep -q net-disconnect-ok || network="sandbox --net-disconnect-ok"
+    ${WP_NETNS:+nsenter --net=$WP_NETNS} "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=${network:-none} \
+      --ignore-cgroups --overlay2=root:memory run --detach --bundle="$WP_STATE" "$WP_NAME" || exit
+    [ -z "$WP_NETNS" ] || "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" exec "$WP_NAME" "$1" network name-server "$WP_NAME_SERVER"
 
   exec: exec "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" exec "$WP_NAME" "$@"
 
@@ -52,8 +58,10 @@ commands:
     echo "$sums" | cmp -s - checksum || { echo "the snapshot's files do not match their checksums"; exit 3; }
 
   resume: |
-    "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=none --ignore-cgroups --overlay2=root:memory \
-      restore --detach --bundle="$WP_STATE" --image-path="$WP_SNAPSHOT" "$WP_NAME"
+    network=${WP_NETNS:+sandbox}
+    [ -z "$WP_NETNS" ] || ! "${WP_RUNTIME:-runsc}" flags 2>&1 | grep -q net-disconnect-ok || network="sandbox --net-disconnect-ok"
+    ${WP_NETNS:+nsenter --net=$WP_NETNS} "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=${network:-none} \
+      --ignore-cgroups --overlay2=root:memory restore --detach --bundle="$WP_STATE" --image-path="$WP_SNAPSHOT" "$WP_NAME"
 
   # In place of runsc delete, which misses a sandbox whose start was interrupted, and waits until
   # PID 1 has reaped the processes: that takes seconds in some containers. Newer releases keep

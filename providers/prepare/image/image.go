@@ -63,7 +63,7 @@ func Build(ctx context.Context, recipe Recipe) (Built, error) {
 		if err != nil {
 			return Built{}, err
 		}
-		if built.Initrd, err = recipe.Kernel.Initrd(ctx, guestModules, Executable{"init", init}); err != nil {
+		if built.Initrd, err = recipe.Kernel.Initrd(ctx, recipe.Kernel.guestModules(), Executable{"init", init}); err != nil {
 			return Built{}, err
 		}
 	}

@@ -15,6 +15,16 @@ import (
 // guestModules are what a guest needs to find its disks and console and to overlay its root.
 var guestModules = []string{"virtio_mmio", "virtio_blk", "virtio_console", "ext4", "overlay"}
 
+// networkModule is for guests with a network. A kernel without it still serves all others.
+const networkModule = "virtio_net"
+
+func (k Kernel) guestModules() []string {
+	if found, _ := filepath.Glob(filepath.Join(k.ModuleDir, "kernel/drivers/net", networkModule+".ko*")); len(found) > 0 {
+		return append(slices.Clip(guestModules), networkModule)
+	}
+	return guestModules
+}
+
 // Executable is a file at the top of an initramfs. The kernel starts the one named init.
 type Executable struct {
 	Name    string

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -66,7 +67,7 @@ func boot() error {
 		os.Symlink("/proc/self/fd", "/new/dev/fd"), os.Symlink("fd/0", "/new/dev/stdin"),
 		os.Symlink("fd/1", "/new/dev/stdout"), os.Symlink("fd/2", "/new/dev/stderr"),
 		os.Chdir("/new"), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/"),
-		unix.Sethostname([]byte("sandbox")), raiseLoopback(),
+		unix.Sethostname([]byte("sandbox")), raiseNetwork(),
 	)
 }
 
@@ -76,7 +77,7 @@ func loadModules() error {
 	if err != nil {
 		return err
 	}
-	for _, path := range paths {
+	for _, path := range slices.DeleteFunc(paths, needless) {
 		module, err := os.ReadFile(path)
 		if err == nil {
 			err = unix.InitModule(module, "")
@@ -86,18 +87,4 @@ func loadModules() error {
 		}
 	}
 	return os.RemoveAll("/modules") //nolint:forbidigo // The guest's own files, before /proc is sure to exist.
-}
-
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
 }
