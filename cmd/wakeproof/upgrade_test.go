@@ -123,7 +123,7 @@ func TestTheFirstReleasesReportsSchedulesAndTargetsStillWork(t *testing.T) {
 		}
 	}
 	for _, schedule := range find("scenarios/race/testdata/*/*.json") {
-		testkit.Run(t, 0, "race", "--replay", schedule)
+		testkit.Run(t, 0, "race", "--replay", schedule, "--out", filepath.Join(t.TempDir(), "out"))
 	}
 	out := filepath.Join(t.TempDir(), "old")
 	run := []string{"qualify", "--target", find("providers/target/bundled/gvisor.yaml")[0], "--scenario", "ram-challenge", "--set", "challenge=16MiB", "--out"}
