@@ -77,7 +77,7 @@ func TestASlowDescriptorLeakShowsBesideServedFiles(t *testing.T) {
 		*'"op":"resume"'*) sleep 600 >"$0.out" 2>&1 & echo $! >>"$0.pids";;
 		*'"op":"kill"'*) kill $(cat "$0.pids");;
 		esac`)
-	qualifyBackend(t, exitFail, "gvisor", append(args, "--set", leak)...).expect(t, check, reports.Fail, "a leak: descriptors grew by")
+	qualifyBackend(t, exitFail, "gvisor", append(args, "--set", leak)...).expect(t, check, reports.Fail, "a leak: descriptors of sleep grew by")
 }
 
 func TestEachContractCheckRunsAlone(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
@@ -18,7 +17,7 @@ type resource struct {
 	unit reports.Unit
 	of   func(footprint) int64
 	// ofProgram, if set, has each program judged by itself too. A quiet one's leak drowns in the sum.
-	ofProgram func(audit.Process) int64
+	ofProgram func(program) int64
 	// tolerance is the rise per cycle that our own guest and the helper's journal account for.
 	tolerance float64
 	// once is how far it may rise besides, however that comes about. With guestsOwn, the memory that the
@@ -34,10 +33,10 @@ var resources = []resource{
 	{name: "disk", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.disk }, tolerance: 128 << 10, once: 8 << 20},
 	{name: "snapshot", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.snapshot }, tolerance: 192 << 10, once: 32 << 20, guestsOwn: true},
 	{name: "processes", unit: "processes", of: func(f footprint) int64 { return f.processes }, tolerance: 0.05, once: 1, blind: noProcess},
-	{name: "descriptors", unit: "descriptors", of: func(f footprint) int64 { return f.descriptors }, tolerance: 0.1, once: 16, blind: hiddenProcess},
-	{name: "memory", unit: reports.UnitBytes, ofProgram: func(p audit.Process) int64 { return p.Resident }, tolerance: 256 << 10, once: 32 << 20, guestsOwn: true, blind: noProcess},
-	{name: "threads", unit: "threads", ofProgram: func(p audit.Process) int64 { return int64(p.Threads) }, tolerance: 0.25, once: 128, blind: noProcess},
-	{name: "mappings", unit: "mappings", ofProgram: func(p audit.Process) int64 { return int64(p.Mappings) }, tolerance: 0.25, once: 64, blind: hiddenProcess},
+	{name: "descriptors", unit: "descriptors", ofProgram: func(p program) int64 { return p.descriptors }, tolerance: 0.1, once: 16, blind: hiddenProcess},
+	{name: "memory", unit: reports.UnitBytes, ofProgram: func(p program) int64 { return p.memory }, tolerance: 256 << 10, once: 32 << 20, guestsOwn: true, blind: noProcess},
+	{name: "threads", unit: "threads", ofProgram: func(p program) int64 { return p.threads }, tolerance: 0.25, once: 128, blind: noProcess},
+	{name: "mappings", unit: "mappings", ofProgram: func(p program) int64 { return p.mappings }, tolerance: 0.25, once: 64, blind: hiddenProcess},
 }
 
 func noProcess(f footprint) error {
@@ -109,6 +108,10 @@ func (res resource) examine(history []footprint, untouched int64) findings {
 	allowed := float64(res.once) + res.tolerance*float64(span)
 	if res.guestsOwn {
 		allowed += float64(untouched)
+	}
+	// The one more process that is allowed, such as gVisor's for a child in the guest, holds its share.
+	if last := len(sum) - 1; res.ofProgram != nil && history[last].processes > history[0].processes {
+		allowed += float64(sum[last] / history[last].processes)
 	}
 	if float64(rise) > allowed {
 		return findings{leak: fmt.Sprintf("%s grew by %s in %d cycles", res.name, res.amount(float64(rise)), len(sum))}

@@ -28,16 +28,17 @@ func recording(t *testing.T, name string) (history []footprint) {
 		if strings.HasPrefix(line, "#") {
 			continue
 		}
-		in, f := strings.NewReader(line), footprint{programs: map[string]audit.Process{}}
-		if _, err := fmt.Fscan(in, &f.disk, &f.snapshot, &f.processes, &f.descriptors); err != nil {
+		in, f := strings.NewReader(line), footprint{programs: map[string]program{}}
+		if _, err := fmt.Fscan(in, &f.disk, &f.snapshot, &f.processes); err != nil {
 			t.Fatal(err)
 		}
 		for in.Len() > 1 {
-			var p audit.Process
-			if _, err := fmt.Fscan(in, &p.Name, &p.Resident, &p.Threads, &p.Mappings); err != nil {
+			var name string
+			var p program
+			if _, err := fmt.Fscan(in, &name, &p.memory, &p.descriptors, &p.threads, &p.mappings); err != nil {
 				t.Fatal(err)
 			}
-			f.programs[p.Name] = p
+			f.programs[name] = p
 		}
 		history = append(history, f)
 	}
@@ -58,11 +59,12 @@ func changed(history []footprint, change func(cycle int, f *footprint)) []footpr
 }
 
 // hold adds to a program's holdings. Without a name, it takes the first.
-func (f *footprint) hold(name string, more audit.Process) {
+func (f *footprint) hold(name string, more program) {
 	if name == "" {
 		name = slices.Min(slices.Collect(maps.Keys(f.programs)))
 	}
-	f.programs[name] = audit.Total([]audit.Process{f.programs[name], more})
+	p := f.programs[name]
+	f.programs[name] = program{p.memory + more.memory, p.descriptors + more.descriptors, p.threads + more.threads, p.mappings + more.mappings}
 }
 
 func TestASoundRuntimeLeaksAtNoLengthOfChain(t *testing.T) {
@@ -81,10 +83,10 @@ func TestLeaksOfRealSizesShowInThirtyCyclesOrMore(t *testing.T) {
 		"disk":        func(i int, f *footprint) { f.disk += int64(i) * 192 << 10 },
 		"snapshot":    func(i int, f *footprint) { f.snapshot += int64(i) * 256 << 10 },
 		"processes":   func(i int, f *footprint) { f.processes += int64(i / 5) },
-		"descriptors": func(i int, f *footprint) { f.descriptors += int64(i / 3) },
-		"memory":      func(i int, f *footprint) { f.hold("", audit.Process{Resident: int64(i) << 20}) },
-		"threads":     func(i int, f *footprint) { f.hold("", audit.Process{Threads: i}) },
-		"mappings":    func(i int, f *footprint) { f.hold("", audit.Process{Mappings: i}) },
+		"descriptors": func(i int, f *footprint) { f.hold("", program{descriptors: int64(i / 3)}) },
+		"memory":      func(i int, f *footprint) { f.hold("", program{memory: int64(i) << 20}) },
+		"threads":     func(i int, f *footprint) { f.hold("", program{threads: int64(i)}) },
+		"mappings":    func(i int, f *footprint) { f.hold("", program{mappings: int64(i)}) },
 	} {
 		history := changed(recording(t, "qemu"), leak)
 		for n := 30; n <= len(history); n++ {
@@ -104,7 +106,7 @@ func TestGVisorsMemoryLeaks(t *testing.T) {
 // The noise is gVisor's, which is by far the worst, in stretches of three cycles so that it stays correlated.
 func TestNoiseAStepAndWarmingUpAreNoLeakAndHideNone(t *testing.T) {
 	var noise []int64
-	memory := resource{ofProgram: func(p audit.Process) int64 { return p.Resident }}.values(recording(t, "gvisor"))[whole]
+	memory := resource{ofProgram: func(p program) int64 { return p.memory }}.values(recording(t, "gvisor"))[whole]
 	for i, perCycle := 0, int64(slopeOf(memory).estimate); i < len(memory); i++ {
 		noise = append(noise, memory[i]-int64(i)*perCycle)
 	}
@@ -121,20 +123,30 @@ func TestNoiseAStepAndWarmingUpAreNoLeakAndHideNone(t *testing.T) {
 			if i >= stepAt {
 				held += 10 << 20
 			}
-			history[i].programs = map[string]audit.Process{"runtime": {Resident: held}}
+			history[i].programs = map[string]program{"runtime": {memory: held}}
 		}
 		if found := examine("memory", history); found.leak != "" {
 			t.Errorf("with a step at %d: %s", stepAt, found.leak)
 		}
-		history = changed(history, func(i int, f *footprint) { f.hold("side", audit.Process{Resident: int64(i) << 20}) })
+		history = changed(history, func(i int, f *footprint) { f.hold("side", program{memory: int64(i) << 20}) })
 		if found := examine("memory", history); !strings.HasPrefix(found.leak, "memory of side grew by 1 MiB a cycle") {
 			t.Errorf("with a side process: %+v", found)
 		}
 	}
 }
 
+func TestOneMoreProcessMayHoldItsShare(t *testing.T) {
+	for processes, leaks := range map[int64]bool{7: true, 8: false} {
+		first := footprint{processes: 7, programs: map[string]program{"runsc": {descriptors: 217}}}
+		last := footprint{processes: processes, programs: map[string]program{"runsc": {descriptors: 247}}}
+		if found := examine("descriptors", []footprint{first, first, last}); (found.leak != "") != leaks {
+			t.Errorf("with %d processes: %+v", processes, found)
+		}
+	}
+}
+
 func TestAPassRulesOutNoLeakThatIsThere(t *testing.T) {
-	history := changed(recording(t, "gvisor"), func(i int, f *footprint) { f.hold("", audit.Process{Resident: int64(i) << 20}) })
+	history := changed(recording(t, "gvisor"), func(i int, f *footprint) { f.hold("", program{memory: int64(i) << 20}) })
 	for n := minTrendCycles; n <= len(history); n++ {
 		if found := examine("memory", history[:n]); found.leak == "" && found.ruledOut < 1<<20 {
 			t.Errorf("in %d cycles: %+v", n, found)

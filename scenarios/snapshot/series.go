@@ -28,13 +28,15 @@ type series struct {
 type footprint struct {
 	suspend, resume time.Duration
 	// snapshot and disk are measured while suspended; disk is all else that the runtime keeps.
-	snapshot, disk         int64
-	processes, descriptors int64
-	// programs adds up the processes of each name.
-	programs map[string]audit.Process
+	snapshot, disk int64
+	processes      int64
+	programs       map[string]program
 	// hidden are the processes whose descriptors could not be counted.
 	hidden []audit.Process
 }
+
+// program is what the processes of one name hold.
+type program struct{ memory, descriptors, threads, mappings int64 }
 
 // untouched is the memory that the guest may still come to use, and its snapshots to hold.
 func (c *series) untouched() int64 { return int64(c.Spec.MemoryMiB)<<20 - c.ChallengeBytes }
@@ -69,17 +71,21 @@ func auditedCycle(ctx context.Context, b *sandbox.Sandbox) (f footprint, err err
 	}
 	f.suspend, f.resume = b.SuspendTook, took-b.SuspendTook
 	processes, err := b.Processes(ctx)
-	f.processes, f.programs = int64(len(processes)), map[string]audit.Process{}
-	for _, p := range processes {
-		p.Files = nil // A long chain has no room for them.
-		f.programs[p.Name] = audit.Total([]audit.Process{f.programs[p.Name], p})
-	}
 	var served []string
 	if b.Install.Description.Capabilities.Workspace == providers.WorkspaceDirectory {
 		served = append(served, b.Allocation.WorkspaceDir)
 	}
-	descriptors, hidden := audit.Descriptors(processes, b.Challenge.IsMarker, served...)
-	f.descriptors, f.hidden = int64(descriptors), hidden
+	byName := map[string][]audit.Process{}
+	for _, p := range processes {
+		byName[p.Name] = append(byName[p.Name], p)
+	}
+	f.processes, f.programs = int64(len(processes)), map[string]program{}
+	for name, same := range byName {
+		total := audit.Total(same)
+		descriptors, hidden := audit.Descriptors(same, b.Challenge.IsMarker, served...)
+		f.programs[name] = program{total.Resident, int64(descriptors), int64(total.Threads), int64(total.Mappings)}
+		f.hidden = append(f.hidden, hidden...)
+	}
 	return f, err
 }
 
