@@ -35,6 +35,7 @@ func catalog(c *compare.Comparison) runner.Catalog {
 		lifecycle.V8Counter,
 		lifecycle.CrashMatrix,
 		guest.State,
+		guest.Workload,
 		network.Scenario,
 		snapshot.CaptureFaults,
 		snapshot.Scale,

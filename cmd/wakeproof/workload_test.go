@@ -18,7 +18,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
-	"github.com/wakeproof/wakeproof/providers/backends/docker/dockerd/dockertest"
 	"github.com/wakeproof/wakeproof/providers/prepare/image"
 	"github.com/wakeproof/wakeproof/providers/prepare/image/tree"
 	"github.com/wakeproof/wakeproof/reports"
@@ -97,6 +96,12 @@ func TestAWorkloadsFailureIsNamedWithItsOwner(t *testing.T) {
 	}
 }
 
+func TestAWorkloadRunsWithoutSuspension(t *testing.T) {
+	t.Parallel()
+	qualifyBackend(t, exitFail, "docker", "--scenario", "ram-challenge", "--set", "workload.start=exec no-such-service").
+		expect(t, "workload/runs", reports.Fail, "it exited 127")
+}
+
 func TestHooksRunInOneOrderEverywhere(t *testing.T) {
 	t.Parallel()
 	for _, check := range []string{chainCheck, "ram-challenge/works-on", "restart-across-suspension/memory"} {
@@ -148,16 +153,16 @@ func appImage(t *testing.T) string {
 }
 
 func TestTheImagesUserDirectoryAndOwnersAreHonoured(t *testing.T) {
-	t.Setenv("DOCKER_HOST", dockertest.Host(t))
+	t.Parallel()
 	const describe = `echo $(id -u) $(id -G) $HOME $(pwd) $(stat -c %u:%g theirs) $(cat theirs 2>/dev/null && echo may read)`
 	archive := "image=" + appImage(t)
 	for _, test := range []struct{ target, user, log, want string }{
 		{"qemu", "", "echo up >/dev/stderr", "1234 2345 50 /srv /srv/app 77:50"},
 		{"gvisor", "", "echo up", "1234 2345 50 /srv /srv/app 77:50"},
-		{examplePath(t, "docker-pause.yaml"), "", "echo up >/dev/stderr", "1234 2345 50 /srv /srv/app 77:50"},
+		{"docker", "", "echo up >/dev/stderr", "1234 2345 50 /srv /srv/app 77:50"},
 		{"gvisor", "root", "echo up >/dev/stderr", "0 0 /root /srv/app 77:50 may read"},
 	} {
-		qualifyWorkload(t, 0, test.target, chainCheck, archive, "user="+test.user,
+		qualifyWorkload(t, 0, test.target, "workload/runs", archive, "user="+test.user,
 			"workload.start="+describe+" >/workspace/start && "+test.log+" && touch written && exec sleep 600",
 			"workload.ready=test -e written",
 			"workload.verify="+describe+` | cat - /workspace/start | uniq | tee /workspace/seen && test "$(cat /workspace/seen)" = '`+test.want+"'")
