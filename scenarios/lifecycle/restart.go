@@ -1,4 +1,4 @@
-// Package lifecycle holds the scenarios that go through the control server: idle and explicit
+// Package lifecycle holds the scenarios that go through the control plane: idle and explicit
 // suspension, restarts, unusable snapshots, a change of provider, and the crash matrix.
 package lifecycle
 

@@ -26,7 +26,7 @@ var (
 	}
 )
 
-// host is what lies beyond the control server: simulated, or a real target.
+// host is what lies beyond the control plane: simulated, or a real target.
 type host interface {
 	lifecycle.Directories
 	// configure fills in the provider, the guest and the directory.
@@ -175,7 +175,7 @@ func (w *world) open(installation int, maintenance lifecycle.Maintenance) bool {
 	var err error
 	if s.controller, err = lifecycle.Open(ctx, cfg, lifecycle.Parts{Store: db, Runtime: s, Directories: w.host}); err != nil {
 		if end(); !errors.As(err, new(*lifecycle.SwitchError)) || installation == w.installation {
-			w.trouble = errors.Join(w.trouble, fmt.Errorf("starting the control server: %w", err))
+			w.trouble = errors.Join(w.trouble, fmt.Errorf("starting the control plane: %w", err))
 		}
 		return false
 	}
