@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/wakeproof/wakeproof/scenarios/handover"
+
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios/bench"
 	"github.com/wakeproof/wakeproof/scenarios/compare"
@@ -42,6 +44,7 @@ func catalog(c *compare.Comparison) runner.Catalog {
 		snapshot.PowerLoss,
 		race.Scenario,
 		bench.Budgets,
+		handover.Listed,
 	}, c.Scenarios()...)
 }
 
@@ -85,4 +88,28 @@ func Race(ctx context.Context, opts runner.Options, job race.Job) (*reports.Repo
 		return runner.Run(ctx, opts, job.Scenario())
 	}
 	return runner.Run(ctx, opts, runner.TargetScenario, job.Scenario())
+}
+
+// Leave suspends sandboxes into a handover's folder.
+func Leave(ctx context.Context, opts runner.Options, dir string) (*reports.Report, error) {
+	sc, err := handover.Leave(dir)
+	if err != nil {
+		return nil, err
+	}
+	return runHandover(ctx, opts, sc)
+}
+
+// Take resumes and judges the sandboxes in a handover's folder.
+func Take(ctx context.Context, opts runner.Options, dir string) (*reports.Report, error) {
+	sc, workID := handover.Take(dir)
+	opts.WorkID = workID
+	return runHandover(ctx, opts, sc)
+}
+
+func runHandover(ctx context.Context, opts runner.Options, sc *runner.Scenario) (*reports.Report, error) {
+	if _, err := All().Select(opts); err != nil {
+		return nil, err
+	}
+	opts.Command, opts.Profile = "handover "+opts.Command, runner.Profile{}
+	return runner.Run(ctx, opts, runner.TargetScenario, sc)
 }

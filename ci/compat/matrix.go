@@ -40,6 +40,13 @@ var matrix = []row{
 	upgrade("mapped"),
 	upgrade("stream"),
 	{
+		suite: "trixie", name: "handover-cpu", setup: "run", what: "`handover` from one lab to one that is three weeks later; refused in one without AVX2",
+		script: `T="--target qemu --set timeout=5m --set challenge=8MiB" && D=$(mktemp -d) && trap 'rm -f $D/* && rmdir $D' EXIT &&
+			$W lab -- handover leave $D --out $OUT $T &&
+			{ $W lab --without avx2 -- handover take $D --out $OUT $T; [ $? = 3 ]; } && grep -q 'lacks avx2.*refused before' $OUT/report.json &&
+			$W lab --clock-ahead 504h -- handover take $D --out $OUT $T`,
+	},
+	{
 		suite: "trixie", name: "generic-kernel", setup: "run", what: "`ram-challenge` in the lab, with Debian's generic kernel in both",
 		script: `kernel=$(ci/compat/generic-kernel.sh /var/cache/generic-kernel) &&
 			$W lab --kernel $kernel -- qualify --out $OUT --target qemu --set firmware=$kernel --set timeout=5m --scenario ram-challenge`,

@@ -44,6 +44,57 @@ jobs:
           path: ${{ runner.temp }}/report
           overwrite: true
 
+  # One sandbox pair waits on the first host until the next night, and one goes to the second host now.
+  # Give two runners the labels handover-a and handover-b, and the same user ID.
+  leave:
+    runs-on: [self-hosted, linux, x64, kvm, handover-a]
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - name: Take up last night's handover, and leave the next
+        run: |
+          "$(dirname "$(command -v wakeproof)")/../share/wakeproof/ci/handover.sh" \
+            "$HOME/.local/state/wakeproof-handover" "$RUNNER_TEMP/report" --target "$TARGET" --require-kvm
+      - name: Leave one for the other host
+        if: ${{ !cancelled() }}
+        run: wakeproof handover leave "$RUNNER_TEMP/carried" --target "$TARGET" --require-kvm --out "$RUNNER_TEMP/report/left-for-b"
+      # It holds guest memory, and whoever can read the repository can download it: give TARGET no real secret.
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: carried
+          path: ${{ runner.temp }}/carried
+          retention-days: 1
+          overwrite: true
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: handover-overnight
+          path: ${{ runner.temp }}/report
+          overwrite: true
+
+  take:
+    needs: leave
+    if: ${{ !cancelled() }}
+    runs-on: [self-hosted, linux, x64, kvm, handover-b]
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v5
+        with:
+          name: carried
+          path: ${{ runner.temp }}/carried
+      - name: Take the other host's handover
+        run: |
+          chmod -R go= "$RUNNER_TEMP/carried"
+          wakeproof handover take "$RUNNER_TEMP/carried" --target "$TARGET" --require-kvm --out "$RUNNER_TEMP/report"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: handover-between-hosts
+          path: ${{ runner.temp }}/report
+          overwrite: true
+
   verdict:
     needs: shard
     if: ${{ !cancelled() }}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
@@ -40,6 +41,8 @@ func init() {
 	flags.StringVar(&job.memory, "memory", fmt.Sprintf("%dMiB", lab.DefaultMemoryMiB), "the lab's memory")
 	flags.IntVar(&job.options.CPUs, "cpus", lab.DefaultCPUs, "the lab's CPUs")
 	flags.StringVar(&job.options.Kernel, "kernel", "", "boot the lab on this kernel `file`, in place of the distribution's")
+	flags.StringSliceVar(&job.options.WithoutFeatures, "without", nil, "take these `features`, such as avx2, from the lab's CPU")
+	flags.DurationVar(&job.options.ClockAhead, "clock-ahead", 0, "set the lab's clock this far ahead of the host's")
 	flags.BoolVar(&job.program, "exec", false, "take COMMAND to be any program of this host")
 	flags.StringVar(&job.command.Out, "out", "", "with --exec, bring back this `directory`")
 
@@ -110,6 +113,11 @@ func (j *labJob) check(args []string) error {
 	case j.command.Out != "" && !j.program:
 		return errors.New("--out belongs to the command, after the --")
 	}
+	for _, feature := range j.options.WithoutFeatures {
+		if !regexp.MustCompile(`^[a-z0-9._-]+$`).MatchString(feature) {
+			return fmt.Errorf("--without takes QEMU's names of CPU features, such as avx2, and not %q", feature)
+		}
+	}
 	for _, path := range j.options.Include {
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("--include: %w", err)
@@ -124,10 +132,12 @@ func (j *labJob) check(args []string) error {
 // labPrefix is what stands before a command that is to run in a lab like this one.
 func labPrefix(cmd *cobra.Command) []string {
 	words := []string{"wakeproof", "lab"}
-	for _, path := range flagValues(cmd, "include") {
-		words = append(words, "--include", path)
+	for _, name := range []string{"include", "without"} {
+		for _, value := range flagValues(cmd, name) {
+			words = append(words, "--"+name, value)
+		}
 	}
-	for _, name := range []string{"memory", "cpus", "kernel"} {
+	for _, name := range []string{"memory", "cpus", "kernel", "clock-ahead"} {
 		if cmd.Flags().Changed(name) {
 			words = append(words, "--"+name, flagValue(cmd, name))
 		}

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wakeproof/wakeproof/scenarios/handover"
+
 	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -68,11 +70,16 @@ func (j *labJob) parse(args []string) (inner *cobra.Command, err error) {
 	if inner.Flags().Lookup("out") != nil {
 		j.command.Out = cmp.Or(flagValue(inner, "out"), "wakeproof-out")
 	}
-	return inner, nil
+	if inner.Name() == "leave" {
+		if j.command.Private, err = filepath.Abs(inner.Flags().Arg(0)); err == nil {
+			err = handover.Claim(j.command.Private)
+		}
+	}
+	return inner, err
 }
 
 // scenarioPrograms are the host's programs that scenarios run, beside PostgreSQL.
-var scenarioPrograms = []string{"node", "unshare", "nsenter"}
+var scenarioPrograms = []string{"node", "unshare", "nsenter", "tar"}
 
 // resolve fetches and builds here all that the command will look for there.
 func (j *labJob) resolve(ctx context.Context, inner *cobra.Command) error {
@@ -132,7 +139,7 @@ func claimLabOutput(dir string, inner *cobra.Command) (io.Closer, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	if inner == nil || !inner.Flags().Changed("out") || !slices.Contains([]string{"qualify", "bench", "compare"}, inner.Name()) {
+	if inner == nil || !inner.Flags().Changed("out") || !slices.Contains([]string{"qualify", "bench", "compare", "race", "leave", "take"}, inner.Name()) {
 		return lock, unix.Access(dir, unix.W_OK)
 	}
 	if free, err := lock.TryLock(); !free {

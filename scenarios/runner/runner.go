@@ -40,6 +40,8 @@ type Options struct {
 	// Out is the report's folder.
 	Out     string
 	WorkDir string
+	// WorkID, if set, is that of the run whose files this one takes over.
+	WorkID string
 	// Database is the postgres.Options.Source of the control plane's scenarios. It may hold a password.
 	Database string
 	// Work, if set, is another runner's directory, which this one shares and does not close.
@@ -136,7 +138,7 @@ func (r *Runner) prepare(ctx context.Context) (err error) {
 				r.progress.line(fmt.Sprintf("clearing what an earlier run left in %s: %v", left.Dir, cmp.Or(left.Err, errors.New("done"))))
 			}
 		}
-		if r.Work, err = workdir.Open(opts.WorkDir); err != nil {
+		if r.Work, err = workdir.OpenAs(opts.WorkDir, cmp.Or(opts.WorkID, providers.NewID())); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"slices"
+
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 
 	"context"
@@ -26,4 +28,10 @@ func (b *Sandbox) ObserveSettled(ctx context.Context, req providers.Request) (pr
 			return reply, err
 		}
 	}
+}
+
+// Refused reports whether the error of a resume is a definite refusal, after which no guest runs.
+func Refused(err error) bool {
+	codes := []providers.Code{providers.ErrCheckpointUnusable, providers.ErrRestoreFailed, providers.ErrAttemptClosed}
+	return slices.Contains(codes, providers.CodeOf(err)) && !runner.Is[*SilentGuestError](err)
 }

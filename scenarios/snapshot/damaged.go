@@ -186,10 +186,8 @@ func (v *victim) restoreDamaged(ctx context.Context, r *runner.Result, a *damage
 	expected := fmt.Sprintf("a refusal or an intact guest (%s)", what)
 
 	_, err := v.Resume(ctx)
-	code := providers.CodeOf(err)
-	refused := code == providers.ErrCheckpointUnusable || code == providers.ErrRestoreFailed || code == providers.ErrAttemptClosed
 	switch {
-	case refused && !runner.Is[*sandbox.SilentGuestError](err):
+	case sandbox.Refused(err):
 		r.Cell.Outcome, r.Detail = "refused", runner.Observed(err).Error()
 		return v.ExpectNoCompute(ctx)
 	case err != nil:

@@ -21,13 +21,9 @@ func (b *Backend) args(m machine, workspaceDisk, memoryFile string) []string {
 	if memoryFile != "" {
 		memory = "memory-backend-file,mem-path=" + option(memoryFile)
 	}
-	cpu := "max"
-	if b.config.Accel == providers.AccelKVM {
-		cpu = "host"
-	}
 	args := []string{
 		"-name", m.Name(), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-		"-accel", string(b.config.Accel), "-cpu", cpu, "-smp", fmt.Sprint(m.Spec.CPUs),
+		"-accel", string(b.config.Accel), "-cpu", b.cpuModel(), "-smp", fmt.Sprint(m.Spec.CPUs),
 		"-machine", "microvm,memory-backend=ram,rtc=on,suppress-vmdesc=on", "-m", fmt.Sprint(m.Spec.MemoryMiB),
 		// Builds differ in their default. SeaBIOS keeps its ACPI tables at the top of RAM, where QEMU
 		// then loads an ELF kernel's initramfs. A stream also restores only on firmware of the same size.

@@ -20,8 +20,11 @@ func (b *Backend) Capture(ctx context.Context, source helper.Ref, id providers.S
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return providers.Snapshot{}, err
 	}
-	err := m.withMonitor(ctx, controlSocket, func(mon *monitor) error {
+	err := m.withMonitor(ctx, controlSocket, func(mon *monitor) (err error) {
 		mf.QEMU = mon.qmp.Version.String()
+		if mf.CPU, err = b.noteCPU(m, mon); err != nil {
+			return err
+		}
 		// This also waits for the guest's disk requests, and flushes the workspace.
 		if err := mon.run("stop", nil); err != nil {
 			return err

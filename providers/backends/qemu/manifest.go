@@ -38,7 +38,8 @@ type manifest struct {
 	Accel         providers.Accel        `json:"accel"`
 	Mode          providers.SnapshotMode `json:"mode"`
 	// QEMU is the version that took the snapshot, for the message when another cannot load it.
-	QEMU string `json:"qemu"`
+	QEMU string   `json:"qemu"`
+	CPU  guestCPU `json:"cpu,omitzero"`
 
 	State     blocks.Digest `json:"state"`
 	Memory    blocks.Digest `json:"memory,omitzero"`

@@ -37,7 +37,10 @@ func (b *Backend) Check(ctx context.Context, target helper.Ref, snap providers.S
 		if err := b.prepare(ctx, m, mf, dir); err != nil {
 			return err
 		}
-		return checkFile(ctx, "the workspace disk", m.layer(), mf.Workspace)
+		if err := checkFile(ctx, "the workspace disk", m.layer(), mf.Workspace); err != nil {
+			return err
+		}
+		return b.checkCPU(ctx, m, mf.CPU)
 	})
 	return group.Wait()
 }
