@@ -22,7 +22,7 @@ completion zsh zsh/site-functions _wakeproof
 completion fish fish/vendor_completions.d wakeproof.fish
 
 mkdir -p "$prefix/share/wakeproof/ci"
-cp -R ci/setup.sh ci/github ci/systemd "$prefix/share/wakeproof/ci"
+cp -R ci/setup.sh ci/handover.sh ci/github ci/systemd "$prefix/share/wakeproof/ci"
 # The manual links to the bundled target files, where they are in the checkout.
 cp -R --parents README.md CHANGELOG.md docs providers/backends/targets "$prefix/share/wakeproof"
 echo "Installed in $prefix"

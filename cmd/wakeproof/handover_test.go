@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wakeproof/wakeproof/providers"
+
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -75,4 +77,34 @@ func TestAQEMUHandoverIsTakenInAnotherWorkDirectory(t *testing.T) {
 	dir, target := filepath.Join(t.TempDir(), "left"), []string{"--target", "qemu", "--set", "accel=tcg"}
 	handOver(t, 0, "leave", dir, t.TempDir(), target...)
 	handOver(t, 0, "take", dir, t.TempDir(), target...)
+}
+
+func TestARuntimeThatNeedsItsFirstDaemonFails(t *testing.T) {
+	t.Parallel()
+	const check = "restart-across-suspension/memory"
+	restarted := filepath.Join(t.TempDir(), "restarted")
+	args := []string{"--check", check, "--set", "challenge=2MiB", "--set", "daemon.restart=: >" + restarted}
+	qualifyBackend(t, 0, "gvisor", args...).expect(t, "restart-across-suspension/suspend", reports.Pass, "daemon was restarted")
+	forgetful := alteredGVisor(t, "", func(c *providers.Commands) { c.Resume = "[ ! -e " + restarted + " ] || exit 1\n" + c.Resume })
+	if err := os.Remove(restarted); err != nil {
+		t.Fatal(err)
+	}
+	qualifyBackend(t, exitFail, forgetful, args...).expect(t, check, reports.Fail, "restore_failed")
+}
+
+func TestTheNightlyScriptTakesLastNightsHandoverAndLeavesTheNext(t *testing.T) {
+	t.Parallel()
+	dir, work := t.TempDir(), t.TempDir()
+	for night, wantTaken := range []bool{false, true} {
+		out := t.TempDir()
+		cmd := exec.Command(filepath.Join(testkit.Root(t), "ci", "handover.sh"), dir, out, "--target", "gvisor", "--set", "challenge=2MiB", "--work-dir", work)
+		cmd.Env = append(cmd.Environ(), "PATH="+filepath.Dir(testkit.Binary(t, "wakeproof"))+":"+os.Getenv("PATH"))
+		if said, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("night %d: %v\n%s", night, err, said)
+		}
+		_, notTaken := reports.Load(filepath.Join(out, "taken"))
+		if _, err := os.Stat(filepath.Join(dir, "waiting", "SHA256SUMS")); err != nil || (notTaken == nil) != wantTaken {
+			t.Errorf("night %d: %v, %v", night, err, notTaken)
+		}
+	}
 }

@@ -39,7 +39,7 @@ func format(backend backends.Descriptor) section {
 	return section{
 		"provider": provider, "helper": path, "image": path, "memory": size, "challenge": size, "cpus": cpus,
 		"timeout": duration, "env": env, "expect": expect, "budgets": mapping(foldKey, budget), "waivers": waivers,
-		"workload": workload.read, "user": user,
+		"workload": workload.read, "user": user, "daemon": scripts("restart").read,
 		"sha256": section{"helper": hash, "runtime": hash, "wrapper": hash, "firmware": hash, "image": hash, "package": only(hash)}.read,
 
 		"runtime": only(runtime), "firmware": only(path), "integrity": only(boolean), "clones": only(boolean),

@@ -18,7 +18,7 @@ const Withheld = "(withheld)"
 func secret(key string) bool {
 	top, _, _ := strings.Cut(key, ".")
 	top = foldKey(top)
-	return top == "env" || top == "workload" || top == "commands"
+	return top == "env" || top == "workload" || top == "daemon" || top == "commands"
 }
 
 var userInfo = regexp.MustCompile(`://.*@`)

@@ -35,6 +35,7 @@ type Target struct {
 	Workload Workload
 	// User runs the Workload, in place of the image's user. It is written as for Docker.
 	User    string
+	Daemon  Daemon
 	SHA256  Pins
 	Timeout time.Duration
 	Expect  []Capability
@@ -92,6 +93,12 @@ type Workload struct {
 	// Client runs on the host after Verify, against the guest's TCP port Port.
 	Client string
 	Port   uint16
+}
+
+// Daemon is the runtime's own server on the host, if it has one.
+type Daemon struct {
+	// Restart is a shell script that returns once the daemon serves again.
+	Restart string
 }
 
 // Pins are SHA-256 hashes in lower-case hex. An empty one pins nothing.

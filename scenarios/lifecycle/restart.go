@@ -19,14 +19,14 @@ var (
 	restartSuspends = &runner.Check{
 		Name: "suspend", Owner: runner.Helper, Always: true,
 		About:  []runner.Stage{runner.Requesting},
-		Proves: "An idle sandbox is suspended, and still is after its control plane was killed and started again.",
+		Proves: "An idle sandbox is suspended, and still is after its control plane was killed and started again, as is any daemon of the runtime.",
 		Hint:   "The guest would not park, the capture failed, or the receipt was not stored; the timeline says which.",
 	}
 	restartMemory = &runner.Check{
 		Name: "memory", Owner: runner.Runtime, Always: true,
 		About:  []runner.Stage{runner.Verifying},
 		Proves: "The next Turn wakes the sandbox under a new generation, and finds every byte of its memory.",
-		Hint:   "The restore depends on something that only the first control plane or its helpers held.",
+		Hint:   "The restore depends on something that only the first control plane, its helpers or the runtime's first daemon held.",
 	}
 	restartHistory = &runner.Check{
 		Name: "history", Owner: runner.Wakeproof,
@@ -65,7 +65,7 @@ func runRestartAcrossSuspension(ctx context.Context, c *sandbox.ControlPlane) er
 	var before []api.Turn
 
 	return c.Play(ctx,
-		sandbox.Step{Check: restartSuspends, Body: func(ctx context.Context, _ *runner.Result) (err error) {
+		sandbox.Step{Check: restartSuspends, Body: func(ctx context.Context, r *runner.Result) (err error) {
 			if err := c.Server.Start(ctx); err != nil {
 				return err
 			}
@@ -86,6 +86,9 @@ func runRestartAcrossSuspension(ctx context.Context, c *sandbox.ControlPlane) er
 				return err
 			}
 			if err := c.IdleOut(ctx, t.Sandbox); err != nil {
+				return err
+			}
+			if err := restartDaemon(ctx, c.Session, r); err != nil {
 				return err
 			}
 			return sandbox.ExpectStatus(ctx, t.Sandbox, api.Suspended, "")
