@@ -50,7 +50,7 @@ func TestAHandoverIsJudgedWhereverItWasMoved(t *testing.T) {
 		handOver(t, exitFail, "take", moved, work, append(target, "--set", slow)...).expect(t, "handover/first-answer", reports.Fail, "at the age of")
 	})
 	t.Run("a workspace that stayed behind", func(t *testing.T) {
-		lossy := wrappedHelper(t, `case $request in *'"op":"resume"'*) rm -f `+work+`/run-*/sandbox-*/workspace/.wakeproof-*/0;; esac`)
+		lossy := wrappedHelper(t, `case $request in *'"op":"resume"'*) rm -f `+work+`/run-*/sandbox-*/*/workspace/.wakeproof-*/0;; esac`)
 		handOver(t, exitFail, "take", moved, work, append(target, "--set", lossy)...).blames(t, "handover/resumes/booted", reports.Fail, reports.OwnerRuntime)
 	})
 	for script, names := range map[string]string{

@@ -145,7 +145,7 @@ func TestPipelinesUseRealCommandsAndFlags(t *testing.T) {
 		for _, match := range found {
 			words := strings.Fields(string(match[1]))
 			command := words[:1]
-			if words[0] == "report" {
+			if words[0] == "report" || words[0] == "handover" {
 				command = words[:2]
 			}
 			help := testkit.Run(t, 0, append(slices.Clip(command), "--help")...).Stdout

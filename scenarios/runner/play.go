@@ -14,7 +14,7 @@ import (
 )
 
 // maxBad is how many checks of a scenario may go wrong before it is not started again for the rest.
-const maxBad = 5
+const maxBad = 8
 
 // Play runs those of the planned scenarios that belong to this shard. The error says why it stopped
 // before their end.

@@ -96,9 +96,11 @@ func (s *Session) Case(ctx context.Context, check *Check, name string, body Chec
 	s.keepEvidence(r, check, mark)
 	s.record(r)
 	waived := s.Report.Waived(&r.Check)
-	if s.lastBad = r.Name; !waived {
-		s.bad++
-		s.failed = s.failed || r.Verdict == reports.Fail
+	s.failed = s.failed || r.Verdict == reports.Fail && !waived
+	if check != nothingLeft { // It comes last, and so keeps no other check from running.
+		if s.lastBad = r.Name; !waived {
+			s.bad++
+		}
 	}
 	return reported{err, check, waived}
 }
