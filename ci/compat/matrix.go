@@ -61,7 +61,10 @@ var matrix = []row{
 	},
 	quick("trixie", "docker", "docker"),
 	quick("sid", "qemu", "run"),
-	quick("sid", "criu", "criu"),
+	{
+		suite: "sid", name: "criu", setup: "criu", what: "`quick`, with [findings](findings.md#criu-421-with-runc-13) waived",
+		script: "$W qualify --out $OUT --target docs/examples/criu-4.yaml",
+	},
 }
 
 // unrun lists what no tree can hold: the host, the runtime, and what wakeproof does about it.
