@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -15,10 +16,10 @@ import (
 
 type qualifyFlags struct {
 	runFlags
-	target, profile, check, shard string
-	scenarios                     []string
-	repeat, cycles, maxSamples    int
-	keep                          time.Duration
+	target, profile, shard     string
+	scenarios, checks          []string
+	repeat, cycles, maxSamples int
+	keep                       time.Duration
 }
 
 func init() {
@@ -37,7 +38,7 @@ func init() {
 	flags := cmd.Flags()
 	flags.StringVar(&f.profile, "profile", string(runner.Quick), "quick, release or nightly")
 	flags.StringSliceVar(&f.scenarios, "scenario", nil, "run this scenario in place of the profile's; may be repeated")
-	flags.StringVar(&f.check, "check", "", "run this check alone, with those that it builds on")
+	flags.StringArrayVar(&f.checks, "check", nil, "run this check or family alone, with those that it builds on")
 	flags.IntVar(&f.repeat, "repeat", 1, "run everything this many times; a check fails if it ever does")
 	flags.IntVar(&f.cycles, "cycles", 0, "cycles in snapshot-cycles (default: the profile's)")
 	flags.StringVar(&f.shard, "shard", "", "run only part `i/n` of the scenarios")
@@ -57,6 +58,8 @@ func (f *qualifyFlags) run(cmd *cobra.Command, _ []string) error {
 	switch {
 	case err != nil:
 		return err
+	case len(f.checks) > 1:
+		return errors.New("--check takes one check or family; for more, name their scenarios with --scenario")
 	case f.repeat < 1:
 		return errors.New("--repeat must be at least 1")
 	case f.keep < 0:
@@ -66,7 +69,7 @@ func (f *qualifyFlags) run(cmd *cobra.Command, _ []string) error {
 	case f.cycles > 0:
 		opts.Profile.Cycles = f.cycles
 	}
-	opts.Scenarios, opts.Check, opts.Repeat, opts.Keep = f.scenarios, f.check, f.repeat, f.keep
+	opts.Scenarios, opts.Check, opts.Repeat, opts.Keep = f.scenarios, cmp.Or(f.checks...), f.repeat, f.keep
 	opts.MaxSamples = f.maxSamples
 	if err := checkSamples("--max-samples", f.maxSamples); err != nil {
 		return err

@@ -69,6 +69,7 @@ func TestBadUsageGetsOneClearMessage(t *testing.T) {
 		`unknown scenario "ram"`:  {"--scenario", "ram"},
 		`unknown check "ram/all"`: {"--check", "ram/all"},
 		`unknown profile "long"`:  {"--profile", "long"},
+		"takes one check":         {"--check", "ram-challenge/memory", "--check", "ram-challenge/files"},
 		"must be i/n":             {"--shard", "4/3"},
 		"at least 1":              {"--cycles", "0"},
 		"cannot write the report": {"--out", filepath.Join(file, "out")},
