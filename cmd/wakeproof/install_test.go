@@ -25,7 +25,7 @@ func TestTheTarballQualifiesQEMUForAnOrdinaryUser(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { remove.Tree(home) })
+	t.Cleanup(func() { _ = remove.Tree(home) })
 	testkit.Binary(t, "wakeproof")
 	dist := exec.Command("ci/dist.sh", home)
 	dist.Dir = testkit.Root(t)

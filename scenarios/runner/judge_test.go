@@ -187,7 +187,7 @@ func TestARunPassesExactlyWhenEveryPlannedCheckAllowsIt(t *testing.T) {
 			}
 			excused := s.fate == fails && s.waived
 			ok := s.fate == passes || s.fate == inapt || excused
-			if verdict == reports.Pass && !(ok && w.reached[s.name]) {
+			if verdict == reports.Pass && (!ok || !w.reached[s.name]) {
 				rt.Fatalf("the run passed, although %s %s (reached: %t)", s.name, s.fate, w.reached[s.name])
 			}
 			allowed, passed = allowed && ok, passed || s.fate == passes

@@ -3,6 +3,7 @@ package qemu
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/wakeproof/wakeproof/providers/backends/gateway"
 )
@@ -15,11 +16,11 @@ func (m machine) networkArgs() []string {
 	if m.Spec.Network == nil {
 		return nil
 	}
-	netdev := "user,id=network,ipv6=off"
+	netdev := []string{"user,id=network,ipv6=off"}
 	for _, port := range m.Spec.Network.Publish {
-		netdev += fmt.Sprintf(",hostfwd=%s:%s-%s:%d", port.Transport, port.Endpoint().Address, gateway.GuestAddress, port.Guest)
+		netdev = append(netdev, fmt.Sprintf("hostfwd=%s:%s-%s:%d", port.Transport, port.Endpoint().Address, gateway.GuestAddress, port.Guest))
 	}
-	return []string{"-netdev", netdev, "-device", "virtio-net-device,netdev=network"}
+	return []string{"-netdev", strings.Join(netdev, ","), "-device", "virtio-net-device,netdev=network"}
 }
 
 // networkSetting tells the guest's init how to set that card up. The kernel passes it on as a variable.
