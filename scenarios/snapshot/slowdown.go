@@ -42,7 +42,7 @@ func (p phase) median(history []footprint) time.Duration {
 	return median(times)
 }
 
-// judgeSlowdown looks for a step up from the first cycle, and for a drift among the later ones.
+// judgeSlowdown looks for a drift among the later cycles, and for a step up from the first.
 func (c *series) judgeSlowdown(ctx context.Context, r *runner.Result) error {
 	if len(c.history) < minTrendCycles {
 		return runner.Undecidedf(runner.Host, "a slowdown shows in %d cycles or more; add --cycles", minTrendCycles)
@@ -52,15 +52,17 @@ func (c *series) judgeSlowdown(ctx context.Context, r *runner.Result) error {
 	early, late := later[:third], later[len(later)-third:]
 	r.Measure("first cycle", float64(reports.MillisOf(wholeCycle.of(first))), reports.UnitMillis)
 	r.Measure("late cycles", float64(reports.MillisOf(wholeCycle.median(late))), reports.UnitMillis)
+	if from, to := wholeCycle.median(early), wholeCycle.median(late); len(c.history) >= minDriftCycles && drift.worse(to, from) {
+		if err := c.tryDrift(ctx, r, grew(wholeCycle, from, to)); err != nil {
+			return err
+		}
+	}
 	for _, p := range phases {
 		if from, to := p.of(first), p.median(late); step.worse(to, from) {
 			if err := c.tryStep(ctx, r, p, grew(p, from, to)); err != nil {
 				return err
 			}
 		}
-	}
-	if from, to := wholeCycle.median(early), wholeCycle.median(late); len(c.history) >= minDriftCycles && drift.worse(to, from) {
-		return c.tryDrift(ctx, r, grew(wholeCycle, from, to))
 	}
 	return nil
 }
