@@ -6,6 +6,8 @@
 provider: command
 runtime: msb
 virtualization: kvm
+network:
+  host: host.microsandbox.internal
 commands:
   version: msb --version
 
@@ -15,8 +17,11 @@ commands:
     mkdir "$TMPDIR"
     echo '{"sandbox_defaults": {"metrics_sample_interval_ms": 0}}' >config.json
     msb load --quiet --input "$WP_IMAGE"
+    network=$(echo "$WP_PUBLISH" | sed -n 's|.*:\(.*\)/\(.*\)|--port & --net-rule allow:ingress@any:\2:\1|p'
+      echo "$WP_ALLOW" | sed -n 's|^127.0.0.1:|host:|; s|\(.*\):\(.*\)/\(.*\)|--net-rule allow@\1:\3:\2|p'
+      echo "${WP_ALLOW:+--net-rule allow@host.microsandbox.internal:udp:53}")
     msb create "$WP_IMAGE_TAG" --quiet --name "$WP_NAME" --memory "${WP_MEMORY_MIB}M" --cpus "$WP_CPUS" \
-      --root-disk 1G --no-net --pull never --volume "$WP_WORKSPACE:/workspace"
+      --root-disk 1G --no-net $network --pull never --volume "$WP_WORKSPACE:/workspace"
     msb exec "$WP_NAME" -- sh -c 'setsid "$@" </dev/null >/dev/null 2>&1 &' start "$@"
     sync -f .
 
@@ -45,7 +50,10 @@ commands:
   resume: |
     set -e; cd "$WP_STATE"; export MSB_HOME=/proc/self/cwd TMPDIR="$WP_STATE/$WP_NAME"
     mkdir "$TMPDIR"
-    msb restore "$WP_SNAPSHOT"/main/snap_* --quiet --name "$WP_NAME" --no-net --volume "$WP_WORKSPACE:/workspace"
+    network=$(echo "$WP_PUBLISH" | sed -n 's|.*:\(.*\)/\(.*\)|--port & --net-rule allow:ingress@any:\2:\1|p'
+      echo "$WP_ALLOW" | sed -n 's|^127.0.0.1:|host:|; s|\(.*\):\(.*\)/\(.*\)|--net-rule allow@\1:\3:\2|p'
+      echo "${WP_ALLOW:+--net-rule allow@host.microsandbox.internal:udp:53}")
+    msb restore "$WP_SNAPSHOT"/main/snap_* --quiet --name "$WP_NAME" --no-net $network --volume "$WP_WORKSPACE:/workspace"
 
   kill: |
     cd "$WP_STATE" || exit 1

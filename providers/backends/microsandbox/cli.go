@@ -77,7 +77,7 @@ func (c CLI) Probe(ctx context.Context) (Release, error) {
 		return Release{}, providers.Errorf(providers.ErrBadRequest, "%s is not msb: its version is %.80q", c.Home.Runtime, out)
 	}
 	d, err := c.dialect(ctx, version)
-	return Release{Name: "microsandbox", Version: version, FullSnapshots: d.Full}, err
+	return Release{Name: "microsandbox", Version: version, FullSnapshots: d.Full, Network: d.Full}, err
 }
 
 // LoadImage implements Native.
