@@ -5,6 +5,7 @@ package network
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/wakeproof/wakeproof/providers"
@@ -124,12 +125,13 @@ func run(ctx context.Context, s *runner.Session) error {
 			}
 			return step.body(ctx, r, g)
 		})
-		if err != nil && g != nil { // It may be suspended, lost, or still sending: the next check gets a new one.
-			g.retire(ctx)
-			g = nil
-		} else if err != nil {
+		if err == nil {
+			continue
+		} else if g == nil || errors.Is(err, providers.ErrTimeout) {
 			return err
 		}
+		g.retire(ctx) // It may be suspended, lost, or still sending: the next check gets a new one.
+		g = nil
 	}
 	return nil
 }
