@@ -8,11 +8,11 @@ commands:
 
   # The overlay keeps writes to the root in the guest's memory, so the shared WP_ROOTFS is only read.
   # runsc changes the owner of its standard streams: never give it /dev/null or a terminal.
-  # With a network, runsc starts in the namespace WP_NETNS, and takes its interface over.
+  # With a network, the sandbox takes over the interface in WP_NETNS. A link gives each compute's namespace one path.
   create: |
     json() { printf '"%s"' "$(printf %s "$1" | sed 's/["\\]/\\&/g')"; }
     capabilities='["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SYS_ADMIN", "CAP_SYS_TIME"]'
-    namespaces='"linux": {"namespaces": [{"type": "network", "path": "/proc/self/ns/net"}]},'
+    namespaces='"linux": {"namespaces": [{"type": "network", "path": '$(json "$WP_STATE/netns")'}]},'
     cat >"$WP_STATE/config.json" <<EOF
     {
       "ociVersion": "1.0.0",
@@ -31,8 +31,9 @@ commands:
     }
     EOF
     network=${WP_NETNS:+sandbox}
+    [ -z "$WP_NETNS" ] || ln -sfn "$WP_NETNS" "$WP_STATE/netns" || exit
     [ -z "$WP_NETNS" ] || ! "${WP_RUNTIME:-runsc}" flags 2>&1 | grep -q net-disconnect-ok || network="sandbox --net-disconnect-ok"
-    ${WP_NETNS:+nsenter --net=$WP_NETNS} "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=${network:-none} \
+    "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=${network:-none} \
       --ignore-cgroups --overlay2=root:memory run --detach --bundle="$WP_STATE" "$WP_NAME" || exit
     [ -z "$WP_NETNS" ] || "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" exec "$WP_NAME" "$1" network name-server "$WP_NAME_SERVER"
 
@@ -59,8 +60,9 @@ commands:
 
   resume: |
     network=${WP_NETNS:+sandbox}
+    [ -z "$WP_NETNS" ] || ln -sfn "$WP_NETNS" "$WP_STATE/netns" || exit
     [ -z "$WP_NETNS" ] || ! "${WP_RUNTIME:-runsc}" flags 2>&1 | grep -q net-disconnect-ok || network="sandbox --net-disconnect-ok"
-    ${WP_NETNS:+nsenter --net=$WP_NETNS} "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=${network:-none} \
+    "${WP_RUNTIME:-runsc}" --root="$WP_STATE/$WP_NAME" --network=${network:-none} \
       --ignore-cgroups --overlay2=root:memory restore --detach --bundle="$WP_STATE" --image-path="$WP_SNAPSHOT" "$WP_NAME"
 
   # In place of runsc delete, which misses a sandbox whose start was interrupted, and waits until
