@@ -190,6 +190,9 @@ func (e Environment) Identity() map[string]string {
 		"provider": e.Provider, "virtualization": string(e.Virtualization), "profile": e.Profile,
 		"capabilities": strings.Join(e.Capabilities, ", "),
 	}
+	for _, t := range e.Traits {
+		identity["trait "+t.Name] = t.GivesUp
+	}
 	for _, c := range e.Components {
 		identity[c.Name+" version"], identity[c.Name+" sha256"] = c.Version, c.SHA256
 	}

@@ -60,6 +60,16 @@ type Environment struct {
 	Components []Component       `json:"components,omitempty"`
 	// Capabilities are the ones that the helper declared, such as "suspension".
 	Capabilities []string `json:"capabilities,omitempty"`
+	// Traits are the ways in which the helper declared that it differs from the contract.
+	Traits []Trait `json:"traits,omitempty"`
+}
+
+// Trait is one declared difference from the contract.
+type Trait struct {
+	// Name is the helper protocol's, such as "ordinary_user".
+	Name string `json:"name"`
+	// GivesUp says what the verdict does not cover because of it.
+	GivesUp string `json:"gives_up"`
 }
 
 // Virtualization is what the guests ran on.

@@ -78,6 +78,9 @@ func (r *Report) caveats() []string {
 	if r.Shard != nil {
 		notes = append(notes, fmt.Sprintf("This is shard %d of %d. The run's verdict comes from merging all the shards.", r.Shard.Index, r.Shard.Count))
 	}
+	for _, t := range r.Environment.Traits {
+		notes = append(notes, fmt.Sprintf("The helper declares the trait %s: %s.", t.Name, t.GivesUp))
+	}
 	return append(notes, r.Notes...)
 }
 
