@@ -83,6 +83,8 @@ func complete(req Request, reply Reply) error {
 	switch op := req.Op; {
 	case op == OpDescribe && reply.Description == nil:
 		return errors.New("the reply has no description")
+	case op == OpDescribe:
+		return reply.Description.Capabilities.Traits.Validate()
 	case op == OpGetInfo && reply.Info == nil:
 		return errors.New("the reply has no info")
 	case op == OpRunCommand && reply.Result == nil:

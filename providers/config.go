@@ -81,6 +81,8 @@ type Config struct {
 	Virtualization Virtualization `json:"virtualization,omitempty"`
 	// Network is set if Commands apply a Network themselves.
 	Network NetworkSupport `json:"network,omitzero"`
+	// FormatVersion is where the snapshots of Commands state their format, if they do.
+	FormatVersion VersionField `json:"format_version,omitzero"`
 }
 
 // Mounting is a command target's statement about its workspace.

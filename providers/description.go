@@ -36,6 +36,8 @@ type Capabilities struct {
 	FormatVersion *VersionField `json:"format_version,omitempty"`
 	// Network is set if a Spec may have one.
 	Network *NetworkSupport `json:"network,omitempty"`
+	// Traits are what it gives up.
+	Traits Traits `json:"traits,omitzero"`
 }
 
 // WorkspaceKind is how a backend stores the workspace in Allocation.WorkspaceDir.

@@ -90,6 +90,9 @@ type Request struct {
 	// ObserveOnly reports on the attempt OperationID and never starts it. An ID that was never
 	// admitted is closed for good.
 	ObserveOnly bool `json:"observe_only,omitempty"`
+	// AsOperator goes with ObserveOnly, to a helper with Traits.NeedsOperator. It asks for what an
+	// operator would do to settle the attempt. Only the harness sends it.
+	AsOperator bool `json:"as_operator,omitempty"`
 	// Deadline is when the attempt may be ended, by its own helper or by a later one.
 	Deadline time.Time `json:"deadline"`
 

@@ -25,7 +25,7 @@ var commandBackend = Descriptor{
 	Open:     func(config providers.Config) (helper.Backend, error) { return command.New(config) },
 	Forms:    providers.FormRootfs | providers.FormArchive,
 	Targets:  map[string]string{"gvisor": gvisorTarget, "criu": criuTarget},
-	Keys:     []string{"runtime", "commands", "retention", "workspace", "clones", "virtualization", "network"},
+	Keys:     []string{"runtime", "commands", "retention", "workspace", "clones", "virtualization", "network", "format-version"},
 	Defaults: "retention: snapshot",
 	// As in the scripts themselves, a name without a slash is looked up on PATH.
 	ReadRuntime: func(text, path string) (string, error) {

@@ -50,6 +50,7 @@ func format(backend backends.Descriptor) section {
 		"workspace":      only(oneOf(providers.MountDirectory, providers.MountNone)),
 		"virtualization": only(oneOf(providers.VirtualizationKVM, providers.VirtualizationEmulated, providers.VirtualizationNone)),
 		"network":        only(section{"host": line, "vsock": boolean}.read),
+		"format-version": only(section{"file": line, "key": line}.read),
 		"commands": only(scripts("create", "exec", "status", "suspend", "resume", "kill", "verify", "thaw",
 			"delete-snapshot", "pids", "artifacts", "version").read),
 	}
@@ -174,7 +175,7 @@ func expect(v value) (*yaml.Node, error) {
 			return nil, err
 		}
 		for part := range strings.SplitSeq(written.Value, ",") {
-			if _, err := oneOf(Suspension, Clones, Workspace, FormatVersion, Network, Clock, Entropy, "none")(item.child(textNode(part), item.line)); err != nil {
+			if _, err := oneOf(Suspension, Clones, Workspace, FormatVersion, Network, Clock, Entropy, Root, LargeOutput, Concurrency, Recovery, "none")(item.child(textNode(part), item.line)); err != nil {
 				return nil, err
 			}
 			if name := foldKey(part); name != "none" && !slices.Contains(names, name) {

@@ -59,6 +59,7 @@ type Target struct {
 	// Virtualization is the user's word for what a command target's guests run on.
 	Virtualization providers.Virtualization
 	Network        providers.NetworkSupport
+	FormatVersion  providers.VersionField `yaml:"format-version"`
 
 	source string
 	sets   []string
@@ -152,6 +153,11 @@ const (
 	// a restore. No helper declares them: guest-state measures them.
 	Clock   Capability = "clock"
 	Entropy Capability = "entropy"
+	// A helper has these unless it declares a trait that gives them up.
+	Root        Capability = "root"
+	LargeOutput Capability = "large-output"
+	Concurrency Capability = "concurrency"
+	Recovery    Capability = "recovery"
 )
 
 // In reports whether a helper declared the capability.
@@ -162,11 +168,19 @@ func (c Capability) In(declared providers.Capabilities) bool {
 	case Clones:
 		return declared.Clones
 	case Workspace:
-		return declared.Workspace != providers.WorkspaceNone
+		return declared.KeepsWorkspace()
 	case FormatVersion:
 		return declared.FormatVersion != nil
 	case Network:
 		return declared.Network != nil
+	case Root:
+		return !declared.Traits.OrdinaryUser
+	case LargeOutput:
+		return declared.Traits.OutputLimit == 0
+	case Concurrency:
+		return !declared.Traits.WaitsForLock
+	case Recovery:
+		return !declared.Traits.NeedsOperator
 	case Clock, Entropy:
 		return true
 	default:
@@ -206,7 +220,7 @@ func (t Target) Config() providers.Config {
 		Provider: t.Provider, Runtime: t.Runtime, Firmware: t.Firmware,
 		Accel: t.Accel, Snapshot: t.Snapshot, Integrity: t.Integrity, Restore: t.Restore,
 		Commands: t.Commands, Retention: t.Retention, Workspace: t.Workspace, Clones: t.Clones, Virtualization: t.Virtualization,
-		Network: t.Network,
+		Network: t.Network, FormatVersion: t.FormatVersion,
 	}
 	config.Bundled = t.Commands != (providers.Commands{}) && !t.HasUserScripts()
 	if slices.Contains(t.Backend().Keys, "commands") && t.File != "" {

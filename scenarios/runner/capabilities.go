@@ -16,6 +16,8 @@ func (r *Runner) Lacks(needs ...target.Capability) error {
 		case r.Install != nil && need.In(r.Install.Description.Capabilities):
 		case r.Options.Target.Expects(need):
 			return Undecidedf(Helper, "not run: the helper lacks the expected capability %s", need)
+		case r.Install != nil && givenUpBy(need, r.Install.Description.Capabilities) != "":
+			return NotApplicable("the helper declares the trait " + givenUpBy(need, r.Install.Description.Capabilities))
 		default:
 			return NotApplicable(fmt.Sprintf("the helper does not declare the capability %s", need))
 		}
@@ -56,6 +58,9 @@ var TargetScenario = &Scenario{
 			}
 			d := s.Install.Description
 			if missing := s.Install.Target.Missing(d.Capabilities); len(missing) > 0 {
+				if trait := givenUpBy(missing[0], d.Capabilities); trait != "" {
+					return Failf("the capabilities that `expect` lists", "the helper gives up %s by its trait %s", missing[0], trait)
+				}
 				return Failf("the capabilities that `expect` lists", "%s %s lacks the capability %s", d.RuntimeName, d.RuntimeVersion, missing[0])
 			}
 			r.Detailf("%s %s", d.RuntimeName, d.RuntimeVersion)

@@ -111,6 +111,7 @@ func (r *Runner) describeTarget(ctx context.Context) error {
 			env.Capabilities = append(env.Capabilities, string(c))
 		}
 	}
+	env.Traits = traitsOf(d.Capabilities.Traits)
 	if r.described == nil {
 		r.noteLimits(d)
 	}

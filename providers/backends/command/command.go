@@ -34,7 +34,7 @@ func New(config providers.Config) (*Backend, error) {
 
 // Validate says what a set of commands lacks.
 func Validate(config providers.Config) error {
-	c := config.Commands
+	c, version := config.Commands, config.FormatVersion
 	for _, s := range []script{{"create", c.Create}, {"exec", c.Exec}, {"status", c.Status}, {"kill", c.Kill}} {
 		if strings.TrimSpace(s.text) == "" {
 			return fmt.Errorf("commands has no %s entry; create, exec, status and kill are required", s.name)
@@ -45,6 +45,10 @@ func Validate(config providers.Config) error {
 		return errors.New("commands must have both suspend and resume, or neither")
 	case config.Clones && (c.Suspend == "" || config.Retention == providers.RetainMemory):
 		return errors.New("clones needs suspend and resume commands that keep a snapshot")
+	case version != (providers.VersionField{}) && (c.Suspend == "" || config.Retention == providers.RetainMemory):
+		return errors.New("format-version needs suspend and resume commands that keep a snapshot")
+	case (version.File == "") != (version.Key == "") || strings.Contains(version.File, "/"):
+		return errors.New("format-version needs both file, the name of a JSON file in the snapshot without its directory, and key")
 	case config.Workspace != "" && config.Workspace != providers.MountDirectory && config.Workspace != providers.MountNone:
 		return fmt.Errorf("workspace is %q; it must be directory or none", config.Workspace)
 	}
@@ -78,6 +82,9 @@ func (b *Backend) Describe(ctx context.Context) (providers.Description, error) {
 		}
 		d.Capabilities.CaptureEndsSource = b.thawScript().text == ""
 		d.Capabilities.Clones = b.config.Clones
+		if b.config.FormatVersion.File != "" {
+			d.Capabilities.FormatVersion = &b.config.FormatVersion
+		}
 	}
 	return d, nil
 }
