@@ -49,6 +49,7 @@ func Merge(shards []*Report) (*Report, error) {
 	merged.Stopped = gaps(shards)
 	merged.Complete = merged.Stopped == ""
 	merged.Judge()
+	merged.Arrange()
 	return merged, nil
 }
 
@@ -68,7 +69,6 @@ func mergeable(shards []*Report) error {
 			return fmt.Errorf("shard %d of %d is given twice", s.Shard.Index, s.Shard.Count)
 		}
 		seen[s.Shard.Index] = true
-		// A copy with another number would pass for the shard that it does not hold.
 		if names := s.resultNames(); names != "" && made[names] != 0 {
 			return fmt.Errorf("shards %d and %d hold the same checks: one is a copy of the other", made[names], s.Shard.Index)
 		} else {
@@ -77,15 +77,20 @@ func mergeable(shards []*Report) error {
 		if differences := Differences(first.Environment.Identity(), s.Environment.Identity()); len(differences) > 0 {
 			return fmt.Errorf("shards %d and %d did not qualify the same thing: %s", first.Shard.Index, s.Shard.Index, Safe(strings.Join(differences, "; ")))
 		}
-		if differences := Differences(first.dealing(), s.dealing()); len(differences) > 0 {
-			return fmt.Errorf("shards %d and %d did not plan the same run: %s", first.Shard.Index, s.Shard.Index, Safe(strings.Join(differences, "; ")))
+		if s.Deal != first.Deal {
+			return fmt.Errorf("shards %d and %d did not plan the same run: they dealt its checks differently", first.Shard.Index, s.Shard.Index)
 		}
 	}
 	return nil
 }
 
+// resultNames tells a copy with another number, which would pass for the shard that it does not hold.
+// Shards that divide a scenario may have made the same checks, but did not start in the same instant.
 func (r *Report) resultNames() string {
 	var names strings.Builder
+	if r.Plan != nil {
+		names.WriteString(r.StartedAt.Format(time.RFC3339Nano))
+	}
 	for _, c := range r.Checks() {
 		if !c.NotRun {
 			names.WriteString(c.Name + "\n")
@@ -94,29 +99,25 @@ func (r *Report) resultNames() string {
 	return names.String()
 }
 
-// dealing says which shard each scenario went to.
-func (r *Report) dealing() map[string]string {
-	dealt := map[string]string{}
-	for _, p := range r.Plan {
-		dealt[p.Scenario()] = fmt.Sprint("shard ", p.Shard)
-	}
-	return dealt
-}
-
-// mergePlans takes each shard's word for its own checks, since it alone came to know their cases,
-// and the first one's for the shards that are missing.
+// mergePlans keeps every check that any shard came to know of. A family that stands for cases is
+// kept unless its own shard has found them out.
 func mergePlans(shards []*Report) (plan []Planned) {
-	present := map[int]bool{}
+	present, seen := map[int]bool{}, map[Planned]bool{}
 	for _, s := range shards {
 		present[s.Shard.Index] = true
 	}
-	for i, s := range shards {
+	for _, s := range shards {
 		for _, p := range s.Plan {
-			if p.Shard == s.Shard.Index || i == 0 && !present[p.Shard] {
-				plan = append(plan, p)
+			if !seen[p] && (!p.Family || p.Shard == s.Shard.Index || !present[p.Shard]) {
+				seen[p], plan = true, append(plan, p)
 			}
 		}
 	}
+	first := map[string]int{}
+	for i, p := range slices.Backward(shards[0].Plan) {
+		first[p.Scenario()] = i
+	}
+	slices.SortStableFunc(plan, func(a, b Planned) int { return first[a.Scenario()] - first[b.Scenario()] })
 	return plan
 }
 

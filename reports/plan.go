@@ -46,3 +46,15 @@ func (r *Report) accountForPlan() {
 		}
 	}
 }
+
+// Arrange puts scenarios and checks into the order of the plan, whichever ended first.
+func (r *Report) Arrange() {
+	place := map[string]int{} // What was not planned, such as a failed setup, comes first.
+	for i, p := range slices.Backward(r.Plan) {
+		place[string(p.Side)+p.Name], place[string(p.Side)+p.Scenario()] = i+1, i+1
+	}
+	slices.SortStableFunc(r.Scenarios, func(a, b Scenario) int { return place[string(a.Side)+a.Name] - place[string(b.Side)+b.Name] })
+	for _, s := range r.Scenarios {
+		slices.SortStableFunc(s.Checks, func(a, b Check) int { return place[string(s.Side)+a.Name] - place[string(s.Side)+b.Name] })
+	}
+}

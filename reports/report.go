@@ -19,6 +19,8 @@ type Report struct {
 	Command    string    `json:"command,omitempty"`
 	StartedAt  time.Time `json:"started_at"`
 	DurationMS Millis    `json:"duration_ms"`
+	// Jobs is how many scenarios could run side by side.
+	Jobs int `json:"jobs,omitempty"`
 	// Complete stays false until the run has reached its end, so that whatever a killed run had
 	// saved is inconclusive.
 	Complete bool `json:"complete"`
@@ -35,6 +37,8 @@ type Report struct {
 	Comparison *Comparison `json:"comparison,omitempty"`
 	// Shard is set when this is one part of a run.
 	Shard *Shard `json:"shard,omitempty"`
+	// Deal is a digest of how a shard dealt the checks out, before it found any cases.
+	Deal string `json:"deal,omitempty"`
 	// Merged lists the parts that this report was merged from.
 	Merged []MergedShard `json:"merged,omitempty"`
 }

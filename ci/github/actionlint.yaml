@@ -1,2 +1,2 @@
 self-hosted-runner:
-  labels: [kvm]
+  labels: [kvm, handover-a, handover-b]

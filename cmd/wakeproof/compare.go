@@ -34,6 +34,7 @@ func init() {
 		RunE: f.run,
 	}
 	f.register(cmd)
+	f.jobsFlag(cmd)
 	targetFlag(cmd, "baseline", &f.baseline)
 	targetFlag(cmd, "candidate", &f.candidate)
 	maxSamplesFlag(cmd, &f.maxSamples)

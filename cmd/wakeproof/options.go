@@ -34,6 +34,7 @@ type runFlags struct {
 	database    string
 	requireKVM  bool
 	maxDuration time.Duration
+	jobs        int
 }
 
 func (f *runFlags) register(cmd *cobra.Command) {
@@ -45,6 +46,11 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.DurationVar(&f.maxDuration, "max-duration", 0, "stop after this long, with an inconclusive report")
 	flags.StringVar(&f.database, "database", "", "PostgreSQL `server` for the control plane: private, container or a URL (default: $"+postgres.SourceVariable+", or private)")
 	workDirFlag(cmd, &f.workDir)
+}
+
+// jobsFlag is for the commands that run several scenarios.
+func (f *runFlags) jobsFlag(cmd *cobra.Command) {
+	cmd.Flags().IntVar(&f.jobs, "jobs", 0, "how many untimed scenarios and cases run side by side (default: by the host's cores, memory and disk)")
 }
 
 func workDirFlag(cmd *cobra.Command, into *string) {
@@ -63,6 +69,8 @@ func (f *runFlags) settle(cmd *cobra.Command) error {
 	switch {
 	case f.seed > maxSeed:
 		return fmt.Errorf("--seed must be at most %d", maxSeed)
+	case f.jobs > runner.MaxJobs || f.jobs < 1 && cmd.Flags().Changed("jobs"):
+		return fmt.Errorf("--jobs must be from 1 to %d", runner.MaxJobs)
 	case f.maxDuration < 0:
 		return errors.New("--max-duration cannot be negative")
 	case f.seed == 0 && !cmd.Flags().Changed("seed"):
@@ -81,7 +89,7 @@ func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more 
 		return runner.Options{}, err
 	}
 	opts := runner.Options{
-		Command: cmd.Name(), Seed: f.seed, Out: f.out, WorkDir: f.workDir, RequireKVM: f.requireKVM, Progress: os.Stderr,
+		Command: cmd.Name(), Seed: f.seed, Out: f.out, WorkDir: f.workDir, RequireKVM: f.requireKVM, Progress: os.Stderr, Jobs: f.jobs,
 		Database: cmp.Or(f.database, postgres.SourceFromEnv()),
 	}
 	if err := postgres.CheckSource(opts.Database); err != nil {

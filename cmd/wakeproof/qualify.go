@@ -33,6 +33,7 @@ func init() {
 		RunE:    f.run,
 	}
 	f.register(cmd)
+	f.jobsFlag(cmd)
 	targetFlag(cmd, "target", &f.target)
 	maxSamplesFlag(cmd, &f.maxSamples)
 	flags := cmd.Flags()
@@ -41,7 +42,7 @@ func init() {
 	flags.StringArrayVar(&f.checks, "check", nil, "run this check or family alone, with those that it builds on")
 	flags.IntVar(&f.repeat, "repeat", 1, "run everything this many times; a check fails if it ever does")
 	flags.IntVar(&f.cycles, "cycles", 0, "cycles in snapshot-cycles (default: the profile's)")
-	flags.StringVar(&f.shard, "shard", "", "run only part `i/n` of the scenarios")
+	flags.StringVar(&f.shard, "shard", "", "run only part `i/n` of the checks")
 	flags.DurationVar(&f.keep, "keep", 0, "preserve the sandboxes of a failed scenario for this long, such as 24h")
 
 	var names []string

@@ -21,8 +21,6 @@ import (
 // runtimeWatch notes the program that guests really run on, whatever file the target calls its
 // runtime. It looks whenever the helper names the processes of a guest.
 type runtimeWatch struct {
-	providers.Caller
-
 	mu sync.Mutex
 	// started holds the guests that have just been created or resumed. Any other may be among the
 	// tools that start or end it.
@@ -38,19 +36,18 @@ type inode struct {
 	changed        syscall.Timespec
 }
 
-func watchRuntime(caller providers.Caller) *runtimeWatch {
-	return &runtimeWatch{Caller: caller, started: map[providers.AllocationID]providers.Generation{}, hashes: map[inode]string{}}
+func newRuntimeWatch() *runtimeWatch {
+	return &runtimeWatch{started: map[providers.AllocationID]providers.Generation{}, hashes: map[inode]string{}}
 }
 
-// Call implements providers.Caller.
-func (w *runtimeWatch) Call(ctx context.Context, req providers.Request) (providers.Reply, error) {
+func (w *runtimeWatch) call(ctx context.Context, next providers.Caller, req providers.Request) (providers.Reply, error) {
 	id := req.Allocation.ID
 	if req.Op.Mutates() && req.Op != providers.OpRenew && req.Op != providers.OpDeleteSnapshot {
 		w.mu.Lock()
 		delete(w.started, id)
 		w.mu.Unlock()
 	}
-	reply, err := w.Caller.Call(ctx, req)
+	reply, err := next.Call(ctx, req)
 	var computes []providers.Compute
 	if reply.Info != nil {
 		computes = reply.Info.Computes

@@ -33,8 +33,8 @@ func (e *DescribeError) Unwrap() error { return e.Cause }
 // Open starts what the installation needs in its home, and asks the helper what it can do.
 // The Installation is valid along with a *DescribeError, and is then to be closed as usual.
 func Open(ctx context.Context, resolved *Resolved, caller providers.Caller, id providers.InstallationID, home string, opts Options) (*Installation, error) {
-	r := &Installation{Resolved: resolved, watch: watchRuntime(caller)}
-	r.Client = providers.Client{Caller: r.watch, Config: r.Config, Timeout: r.Target.Timeout}
+	r := &Installation{Resolved: resolved, watch: newRuntimeWatch()}
+	r.Client = providers.Client{Caller: r.watched(caller), Config: r.Config, Timeout: r.Target.Timeout}
 	r.Client.Config.Installation, r.Client.Config.Home = id, home
 	var err error
 	if start := r.Target.Backend().Start; start != nil {
@@ -57,6 +57,19 @@ func Open(ctx context.Context, resolved *Resolved, caller providers.Caller, id p
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
+}
+
+func (r *Installation) watched(next providers.Caller) providers.Caller {
+	return providers.CallerFunc(func(ctx context.Context, req providers.Request) (providers.Reply, error) {
+		return r.watch.call(ctx, next, req)
+	})
+}
+
+// Through returns the same installation with another way to its helper. Closing it stops nothing.
+func (r *Installation) Through(caller providers.Caller) *Installation {
+	same := *r
+	same.Client.Caller, same.stop = r.watched(caller), nil
+	return &same
 }
 
 func (r *Installation) checkVirtualization(opts Options) error {

@@ -68,14 +68,12 @@ func (c *Comparison) Run(ctx context.Context, opts runner.Options, catalog runne
 	r.Report.Comparison = &reports.Comparison{Baseline: sides[0].Report.Environment, Threshold: c.Pairs.Threshold}
 	for _, side := range sides {
 		r.Say(fmt.Sprintf("the %s, %s:", side.name, side.Options.Target.Name))
-		for _, sc := range side.chosen {
-			err := side.Play(ctx, sc)
-			showSides(r, sides)
-			if err != nil {
-				return finish(fmt.Errorf("the %s: %w", side.name, err))
-			}
+		showSides(r, sides)
+		if err := side.Play(ctx, side.chosen...); err != nil {
+			return finish(fmt.Errorf("the %s: %w", side.name, err))
 		}
 	}
+	showSides(r, sides)
 	r.Say("both:")
 	return finish(cmp.Or(r.Play(ctx, joint...), sides[0].Identify()))
 }

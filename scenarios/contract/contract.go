@@ -84,6 +84,7 @@ var contractRules = []contractRule{
 // Scenario is provider-contract.
 var Scenario = &runner.Scenario{
 	Name: "provider-contract", From: runner.Quick,
+	Beside: runner.Itself, Takes: runner.Seconds{3, 15, 15},
 	Summary: "The five operations, ownership, lost replies, closed attempts and refusals, through the wire protocol alone",
 	Checks: func() (checks []*runner.Check) {
 		for _, rule := range contractRules {
@@ -93,7 +94,7 @@ var Scenario = &runner.Scenario{
 	}(),
 	Run: func(ctx context.Context, s *runner.Session) error {
 		c := &contract{session: s}
-		for _, rule := range contractRules {
+		for _, rule := range runner.Stagger(s, contractRules) {
 			err := s.Check(ctx, rule.Check, func(ctx context.Context, r *runner.Result) error { return rule.run(c, ctx, r) })
 			if runner.Is[contractUnready](err) && !runner.Waived(err) || errors.Is(err, providers.ErrTimeout) {
 				return err

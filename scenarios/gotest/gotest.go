@@ -38,6 +38,8 @@ type Options struct {
 	Own       []*runner.Scenario
 	// Check names one check to run alone.
 	Check string
+	// Jobs is how many scenarios run side by side; 0 means as many as suit the host.
+	Jobs int
 	// Seed is new for each run unless it is set.
 	Seed uint64
 	// Out is the report's folder. It defaults to the test's ArtifactDir, which `go test -artifacts` keeps.
@@ -83,6 +85,7 @@ func (o Options) settle(t *testing.T) (opts runner.Options, err error) {
 	opts = runner.Options{
 		Command: "qualify", Scenarios: slices.Clone(o.Scenarios), Check: o.Check, Seed: cmp.Or(o.Seed, 1+rand.Uint64N(999_999_999)),
 		Out: cmp.Or(o.Out, t.ArtifactDir()), RequireKVM: o.RequireKVM, Database: postgres.SourceFromEnv(), Progress: t.Output(),
+		Jobs: min(max(o.Jobs, 0), runner.MaxJobs),
 	}
 	for _, own := range o.Own {
 		if o.Check == "" {

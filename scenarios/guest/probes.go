@@ -140,10 +140,9 @@ type probeRun struct {
 // has a pause. The first check does the work for all.
 func checkProbes(ctx context.Context, s *runner.Session, checks []*runner.Check, cycles int, pause time.Duration) {
 	var names []probes.Name
+	checks = s.Take(checks...)
 	for _, check := range checks {
-		if s.Wants(check, "") {
-			names = append(names, probes.Name(check.Name))
-		}
+		names = append(names, probes.Name(check.Name))
 	}
 	var run *probeRun
 	for _, check := range checks {

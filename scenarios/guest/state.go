@@ -110,6 +110,7 @@ var (
 // State keeps probes live in guests through their suspensions.
 var State = &runner.Scenario{
 	Name: "guest-state", From: runner.Release, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Itself, Takes: runner.Seconds{60, 80, 900},
 	Summary: "Registers, timers, clocks, descriptors, I/O in flight and randomness survive",
 	Checks: slices.Concat(cpuChecks, ipcChecks, objectChecks, networkChecks, fileChecks, unlinkedChecks,
 		[]*runner.Check{idleTimers, wallClock, monotonicClock, freshRandomness, clonesIsolated}),

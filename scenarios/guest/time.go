@@ -97,6 +97,7 @@ func (c *clockRun) play(ctx context.Context, s *runner.Session) error {
 func checkClocks(ctx context.Context, s *runner.Session) {
 	var c *clockRun
 	var err error
+	s.Take(wallClock, monotonicClock)
 	played := func(judge func(*clockRun, *runner.Session, *runner.Result) error) runner.CheckFunc {
 		return func(ctx context.Context, r *runner.Result) error {
 			if c == nil {

@@ -38,6 +38,7 @@ var (
 // CrashMatrix injects a fault at each step of each operation.
 var CrashMatrix = &runner.Scenario{
 	Name: "crash-matrix", From: runner.Release, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Itself, Takes: runner.Seconds{150, 150, 300},
 	Summary: "A kill or a lost reply at every step of create, suspend, resume and delete",
 	Checks:  []*runner.Check{crashSteps, crashCell},
 	Run: func(ctx context.Context, s *runner.Session) error {
@@ -94,7 +95,7 @@ func (m *matrix) run(ctx context.Context) error {
 	m.Cases(crashCell, names...)
 	cells = slices.DeleteFunc(cells, func(c matrixCell) bool { return !m.Wants(crashCell, c.name()) })
 	bad := 0
-	for i, cell := range withoutSpareBoots(cells) {
+	for i, cell := range runner.Stagger(m.Session, withoutSpareBoots(cells)) {
 		err := m.Case(ctx, crashCell, cell.name(), func(ctx context.Context, r *runner.Result) error {
 			m.Progressf("cell %d of %d", i+1, len(cells))
 			if err := m.prepare(ctx); err != nil {

@@ -62,6 +62,7 @@ var (
 // Explicit suspends, resumes, stops and starts on request.
 var Explicit = &runner.Scenario{
 	Name: "explicit-suspension", From: runner.Release,
+	Beside: runner.Others, Takes: runner.Seconds{15, 15, 15},
 	Summary: "Suspend, resume, stop, start and delete on request, and resumes that fail",
 	Checks: []*runner.Check{
 		explicitWorks, explicitBusy, explicitResumes, explicitStrict, explicitStops, explicitDiscards, deleteWhenStuck,

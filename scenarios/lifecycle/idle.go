@@ -67,6 +67,7 @@ var (
 // Idle lets a sandbox suspend itself.
 var Idle = &runner.Scenario{
 	Name: "idle-suspension", From: runner.Release, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Others, Takes: runner.Seconds{20, 25, 60},
 	Summary: "An idle sandbox suspends itself, and work wakes it",
 	Checks:  []*runner.Check{idleAfterTurn, idleReads, idleWakes, idleAfterResume, idleCancelled, idleExpires, idleCapacity, sandbox.InvariantsHold},
 	Run: func(ctx context.Context, s *runner.Session) error {

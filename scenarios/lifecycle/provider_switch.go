@@ -40,6 +40,7 @@ var (
 // ProviderSwitch tries to move a deployment to another installation.
 var ProviderSwitch = &runner.Scenario{
 	Name: "provider-switch", From: runner.Release,
+	Beside: runner.Others, Takes: runner.Seconds{10, 10, 10},
 	Summary: "The provider changes only in maintenance, and only once nothing depends on the old one",
 	Checks:  []*runner.Check{switchMaintenance, switchRefused, switchAccepted, sandbox.InvariantsHold},
 	Run: func(ctx context.Context, s *runner.Session) error {

@@ -49,6 +49,7 @@ var (
 // Restart kills the control plane under a suspended sandbox.
 var Restart = &runner.Scenario{
 	Name: "restart-across-suspension", From: runner.Quick, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Others, RestartsDaemon: true, Takes: runner.Seconds{5, 5, 5},
 	Summary: "The control plane is killed while a sandbox is suspended, and the next Turn finds everything",
 	Checks:  []*runner.Check{restartSuspends, restartMemory, restartHistory, restartConfiguration, restartFiles, sandbox.InvariantsHold},
 	Run: func(ctx context.Context, s *runner.Session) error {

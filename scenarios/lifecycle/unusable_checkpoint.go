@@ -53,6 +53,7 @@ var (
 // UnusableCheckpoint spoils the snapshot for which an input waits.
 var UnusableCheckpoint = &runner.Scenario{
 	Name: "unusable-checkpoint", From: runner.Release, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Others, Takes: runner.Seconds{25, 25, 25},
 	Summary: "A snapshot that cannot be restored never keeps input waiting",
 	Checks:  []*runner.Check{unusableCreate, unusableClosed, unusableCause, unusableExplicit, unusableUnqualified, sandbox.InvariantsHold},
 	Run: func(ctx context.Context, s *runner.Session) error {

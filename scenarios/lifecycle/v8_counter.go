@@ -41,6 +41,7 @@ var (
 // V8Counter keeps Node.js running through suspensions.
 var V8Counter = &runner.Scenario{
 	Name: "v8-counter", From: runner.Release, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Others, Takes: runner.Seconds{15, 15, 15},
 	Summary: "A running JavaScript counter continues under a new generation and new credentials",
 	Checks:  []*runner.Check{counterRuns, counterContinues, counterCredential, counterRestarts, sandbox.InvariantsHold},
 	Run: func(ctx context.Context, s *runner.Session) error {

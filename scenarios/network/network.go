@@ -67,6 +67,7 @@ var (
 // Scenario suspends one guest again for each check, so that each sees the first traffic after a resume.
 var Scenario = &runner.Scenario{
 	Name: "network", From: runner.Release, Needs: []target.Capability{target.Suspension, target.Network},
+	Beside: runner.Others, Takes: runner.Seconds{20, 25, 90},
 	Summary: "Published ports, the policy, names and held connections after a resume",
 	Checks: []*runner.Check{
 		publishedPort, stillAllowed, stillDenied, namesResolve, firstExchange, portWhileSuspended, heldConnection, dialsAgain, portAfterDelete,

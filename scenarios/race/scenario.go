@@ -32,6 +32,7 @@ var (
 // Scenario explores both the simulation and the target, as a part of a qualification.
 var Scenario = &runner.Scenario{
 	Name: "race", From: runner.Nightly,
+	Beside: runner.Others, Takes: runner.Seconds{20, 20, 800},
 	Summary: "Random schedules of actions and faults keep every invariant",
 	Checks:  []*runner.Check{simulated, onTarget},
 	Run: func(ctx context.Context, s *runner.Session) error {

@@ -66,10 +66,11 @@ func (r *Runner) checkHost(dir string) error {
 	r.Report.Environment.Host = reports.Host{
 		Name: host.Name, Kernel: host.Kernel, CPU: host.CPU, CPUs: host.CPUs, MemoryBytes: uint64(host.Memory), FileSystem: host.FileSystem,
 	}
-	if r.Options.Target.Provider == "" {
+	r.jobs = cmp.Or(r.Options.Jobs, defaultJobs(host, r.Options.Target))
+	if r.Report.Jobs = r.jobs; r.Options.Target.Provider == "" {
 		return nil
 	}
-	return cmp.Or(CheckWorkDir(dir, host), RoomFor(host, r.Options.Target.Memory, 2))
+	return cmp.Or(CheckWorkDir(dir, host), RoomFor(host, r.Options.Target.Memory, 2*r.jobs))
 }
 
 // CheckWorkDir refuses a directory in which a snapshot would free no memory.

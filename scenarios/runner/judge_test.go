@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -54,12 +55,15 @@ type world struct {
 	stop    context.CancelFunc
 	// reached holds the checks whose bodies ran.
 	reached map[string]bool
+	mu      sync.Mutex
 }
 
 func drawWorld(t *rapid.T) *world {
 	w := &world{reached: map[string]bool{}, opts: Options{Profile: Profiles[0], Repeat: rapid.IntRange(1, 2).Draw(t, "repeat")}}
+	w.opts.Jobs = rapid.IntRange(1, 4).Draw(t, "--jobs")
 	for i := range rapid.IntRange(1, 3).Draw(t, "scenarios") {
 		sc, first := &Scenario{Name: fmt.Sprint("s", i), From: Quick}, len(w.scripts)
+		sc.Beside, sc.Takes[0] = Company(rapid.IntRange(0, int(Itself)).Draw(t, "company")), rapid.IntRange(0, 60).Draw(t, "seconds")
 		for j := range rapid.IntRange(1, 3).Draw(t, "checks") {
 			cases := rapid.SampledFrom([][]string{{""}, {""}, {"x"}, {"x", "xy", "y/z"}}).Draw(t, "cases")
 			check := &Check{Name: fmt.Sprint("c", j), Family: cases[0] != "", Always: cases[0] == "" && rapid.Bool().Draw(t, "always")}
@@ -113,6 +117,8 @@ func (w *world) play(scripts []*script, holds bool) func(context.Context, *Sessi
 				w.stop()
 			}
 			err := s.Case(ctx, c.check, c.caseName, func(context.Context, *Result) error {
+				w.mu.Lock()
+				defer w.mu.Unlock()
 				w.reached[c.name] = true
 				return errs[c.fate]
 			})

@@ -3,11 +3,12 @@ package runner
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/secrets"
 	"github.com/wakeproof/wakeproof/reports"
@@ -16,51 +17,48 @@ import (
 // maxBad is how many checks of a scenario may go wrong before it is not started again for the rest.
 const maxBad = 8
 
-// Play runs those of the planned scenarios that belong to this shard. The error says why it stopped
-// before their end.
-func (r *Runner) Play(ctx context.Context, chosen ...*Scenario) error {
-	if r.described != nil {
-		chosen = []*Scenario{TargetScenario}
-	}
-	for range max(r.Options.Repeat, 1) {
-		for _, sc := range chosen {
-			if r.described != nil || slices.ContainsFunc(r.Report.Plan, func(p reports.Planned) bool {
-				return p.Scenario() == sc.Name && p.Shard == r.Options.Shard.Index
-			}) {
-				r.pass(ctx, sc)
-			}
-			switch replaced := r.Identify(); {
-			case ctx.Err() != nil:
-				return context.Cause(ctx)
-			case replaced != nil:
-				return replaced
-			case r.described != nil:
-				return errors.New("the helper could not describe itself")
-			case r.hung:
-				return errors.New("the helper hangs")
-			}
-		}
-	}
-	return nil
-}
-
-// pass makes each of a scenario's checks once. A scenario that gives up after a check starts again,
-// with new guests, for the checks that are left: one failure takes no others out of the run.
-func (r *Runner) pass(ctx context.Context, sc *Scenario) {
-	l := newLedger(sc, r.Options.plan(sc))
+// work is one job's part in making each of a scenario's checks once. A scenario that gives up after a
+// check starts again, with new guests, for the checks that are left: one failure takes no others out of the run.
+func (r *Runner) work(ctx context.Context, l *ledger, part int) {
 	for {
-		s, left := &Session{Runner: r, ledger: l, mark: r.calls.Mark(), started: time.Now()}, l.made
+		s := r.newSession(l, part)
 		err := s.run(ctx)
-		ended, _ := errors.AsType[reported](err)
 		if ctx.Err() != nil {
 			return
 		}
-		unmade := slices.ContainsFunc(l.pending, func(p reports.Planned) bool { return p.Name != l.fullName(nothingLeft.Name) })
-		if !unmade || r.hung || ended.check == nil || ended.check.Always || l.bad >= maxBad || l.made == left {
-			s.explainPending(err)
+		if again, last := s.end(err); !again {
+			if last {
+				s.explainPending(err)
+			}
 			return
 		}
 	}
+}
+
+// newSession gives a scenario that has company an interposer of its own, so that it meets only its own faults.
+func (r *Runner) newSession(l *ledger, part int) *Session {
+	s := &Session{Runner: r, ledger: l, Install: r.Install, calls: interposer.New(nil), part: part, started: time.Now()}
+	if r.Install != nil {
+		if l.scenario.Beside != Alone {
+			s.Install = r.Install.Fork()
+		}
+		s.calls = s.Install.Interposer
+	}
+	s.mark = s.calls.Mark()
+	return s
+}
+
+// end says whether the job is to start another session, and if not, whether it was the scenario's last.
+func (s *Session) end(err error) (again, last bool) {
+	s.reportMu.Lock()
+	defer s.reportMu.Unlock()
+	maps.DeleteFunc(s.taken, func(_ string, by *Session) bool { return by == s })
+	cause, _ := errors.AsType[reported](err)
+	if len(s.open()) > 0 && !s.hung.Load() && cause.check != nil && !cause.check.Always && s.bad < maxBad && s.made > 0 {
+		return true, false
+	}
+	s.ended++
+	return false, s.ended >= s.joined
 }
 
 func (s *Session) run(ctx context.Context) error {
@@ -72,7 +70,9 @@ func (s *Session) run(ctx context.Context) error {
 	if err != nil && !Is[reported](err) && VerdictOf(err) != reports.NotApplicable {
 		err = s.Check(ctx, setUp, ending(err))
 	}
-	s.hung = s.hung || errors.Is(err, providers.ErrTimeout)
+	if errors.Is(err, providers.ErrTimeout) {
+		s.hung.Store(true)
+	}
 	s.cleanUp(ctx)
 	return err
 }
@@ -82,12 +82,12 @@ func (s *Session) explainPending(err error) {
 	switch {
 	case err != nil && !Is[reported](err):
 	case s.lastBad != "":
-		err = Undecidedf(providers.Owner(s.Report.Find(s.lastBad).Owner), "not run, because of %s", s.lastBad)
+		err = Undecidedf(s.lastBadOwner, "not run, because of %s", s.lastBad)
 	default:
 		err = Undecidedf(Wakeproof, "the scenario made no such check on this target")
 	}
 	for _, p := range slices.Clone(s.pending) {
-		check, why := s.scenario.Find(strings.TrimPrefix(p.Name, s.scenario.Name+"/")), err
+		check, why := s.scenario.checkOf(p.Name), err
 		if lack := s.Lacks(check.Needs...); Is[NotApplicable](lack) {
 			why = lack
 		}
@@ -108,7 +108,9 @@ func (s *Session) Hold(dir string, release func(context.Context) error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.held = append(s.held, held{dir, release}); len(s.held) == 1 {
-		s.extendPlan("", s.fullName(nothingLeft.Name))
+		s.reportMu.Lock()
+		defer s.reportMu.Unlock()
+		s.extendPlan(s.scenario.Name, reports.Planned{Name: s.fullName(nothingLeft.Name), Shard: s.Options.Shard.Index})
 	}
 }
 
@@ -139,7 +141,7 @@ func (s *Session) cleanUp(ctx context.Context) {
 	for _, h := range s.held {
 		dirs = append(dirs, h.dir)
 	}
-	if s.Keeps(dirs...) || s.hung {
+	if s.Keeps(dirs...) || s.hung.Load() {
 		return // The run's own sweep does not wait for a helper's lock.
 	}
 	_ = s.Check(ctx, nothingLeft, func(ctx context.Context, r *Result) (err error) {

@@ -57,3 +57,9 @@ func From(name ProfileName) func(Profile) bool {
 func (p Profile) Sized(quick, release, nightly int) int {
 	return min(map[ProfileName]int{Quick: quick, Release: release, Nightly: nightly}[p.Name], p.Cycles)
 }
+
+// Seconds is a time for each of the Profiles.
+type Seconds [3]int
+
+// In picks the time for a profile.
+func (s Seconds) In(p Profile) int { return s[max(rank(p.Name), 0)] }

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 
 	"github.com/gofrs/flock"
 
@@ -37,6 +37,8 @@ type Options struct {
 	Repeat int
 	Seed   uint64
 	Shard  reports.Shard
+	// Jobs is how many scenarios, or parts of one, run side by side; 0 means as many as suit the host.
+	Jobs int
 	// Out is the report's folder.
 	Out     string
 	WorkDir string
@@ -67,7 +69,8 @@ type Runner struct {
 	// Secrets are the values of the target's env. A scenario's context has them too, for secrets.Tail.
 	Secrets *secrets.Set
 
-	calls    *interposer.Interposer
+	deal     *deal
+	jobs     int
 	progress *progress
 	stalls   *stallWatch
 	stop     context.CancelFunc
@@ -77,8 +80,8 @@ type Runner struct {
 	// described is the helper's failure to describe itself.
 	described error
 	// hung says that a scenario had to give up on a helper that did not answer.
-	hung bool
-	// reportMu guards Report against sandboxes that are used concurrently.
+	hung atomic.Bool
+	// reportMu guards Report and the ledgers.
 	reportMu sync.Mutex
 }
 
@@ -95,9 +98,11 @@ func Run(ctx context.Context, opts Options, chosen ...*Scenario) (*reports.Repor
 // Start records the plan of the scenarios, and prepares the target. From here on the folder holds a
 // valid report, inconclusive until Finish.
 func Start(ctx context.Context, opts Options, chosen ...*Scenario) (*Runner, error) {
-	r := &Runner{Options: opts, Report: newReport(opts), progress: newProgress(opts.Progress), calls: interposer.New(nil)}
+	r := &Runner{Options: opts, Report: newReport(opts), progress: newProgress(opts.Progress), deal: newDeal(opts, chosen)}
 	r.Secrets = secrets.Of(opts.Target.Env)
-	r.Report.Plan = opts.deal(chosen)
+	if r.Report.Plan = slices.Clone(r.deal.plan); opts.Shard.Count > 0 {
+		r.Report.Deal = r.deal.digest()
+	}
 	if err := r.claimOut(); err != nil {
 		return nil, fmt.Errorf("cannot write the report to %s: %w", opts.Out, err)
 	}
@@ -156,7 +161,6 @@ func (r *Runner) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r.calls = r.Install.Interposer
 	return r.describeTarget(ctx)
 }
 

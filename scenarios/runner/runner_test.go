@@ -77,7 +77,7 @@ func TestVerdictsAndOwners(t *testing.T) {
 			run: func(ctx context.Context, s *Session) error {
 				return errors.Join(story(nil, nil, nil)(ctx, s), s.Check(ctx, &Check{Name: "b"}, ending(nil)))
 			},
-			want: "a=pass f/x=pass f/xy=pass b=inconclusive:wakeproof inconclusive",
+			want: "b=inconclusive:wakeproof a=pass f/x=pass f/xy=pass inconclusive",
 		},
 		"a fault that never fired": {
 			run: func(ctx context.Context, s *Session) error {

@@ -26,6 +26,11 @@ type Scenario struct {
 	Compares bool
 	// Needs are the capabilities without which none of its checks applies.
 	Needs []target.Capability
+	// Beside says what may run at the same time. RestartsDaemon says that it runs a target's daemon.restart.
+	Beside         Company
+	RestartsDaemon bool
+	// Takes is about how long it runs on qemu. It only steers the order of jobs, and the dealing of shards.
+	Takes Seconds
 	// Checks lists every check that Run makes. The run plans them before it starts.
 	Checks []*Check
 	// Run returns an error to give up. If no check has reported that error, the check "setup" does.
@@ -88,4 +93,9 @@ func (sc *Scenario) Find(name string) *Check {
 		}
 	}
 	return nil
+}
+
+// checkOf is Find for a full name.
+func (sc *Scenario) checkOf(name string) *Check {
+	return sc.Find(strings.TrimPrefix(name, sc.Name+"/"))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -20,6 +21,13 @@ import (
 type Session struct {
 	*Runner
 	*ledger
+	// Install is the run's installation, as this session calls it.
+	Install *install.Installation
+	calls   *interposer.Interposer
+	// part numbers the jobs that work on one scenario.
+	part int
+	// made counts the pending checks that it has given a result.
+	made int
 	// mark is where the session begins among the interposer's exchanges.
 	mark    int
 	started time.Time
@@ -73,7 +81,7 @@ func (s *Session) Check(ctx context.Context, check *Check, body CheckFunc) error
 func (s *Session) Case(ctx context.Context, check *Check, name string, body CheckFunc) error {
 	if !s.declared(check, name) {
 		body = ending(Wakeproof.Errorf("the scenario makes this check, and did not list it"))
-	} else if !s.Wants(check, name) {
+	} else if len(s.take(name, check)) == 0 {
 		return nil
 	} else if err := s.Lacks(check.Needs...); err != nil {
 		body = ending(err)
@@ -98,7 +106,9 @@ func (s *Session) Case(ctx context.Context, check *Check, name string, body Chec
 	waived := s.Report.Waived(&r.Check)
 	s.failed = s.failed || r.Verdict == reports.Fail && !waived
 	if check != nothingLeft { // It comes last, and so keeps no other check from running.
-		if s.lastBad = r.Name; !waived {
+		s.reportMu.Lock()
+		defer s.reportMu.Unlock()
+		if s.lastBad, s.lastBadOwner = r.Name, providers.Owner(r.Owner); !waived {
 			s.bad++
 		}
 	}

@@ -71,7 +71,7 @@ func (o Options) try(ctx context.Context, plant plants.Plant) (*reports.Report, 
 	}
 	// Plants that edit a CPU's or a timer's state know the emulator's format, on any host.
 	args := []string{
-		"qualify", "--target", "qemu", "--set", "accel=tcg", "--set", "challenge=16MiB", "--set", "helper=" + helper,
+		"qualify", "--jobs", "1", "--target", "qemu", "--set", "accel=tcg", "--set", "challenge=16MiB", "--set", "helper=" + helper,
 		"--profile", "release", "--check", plant.Check, "--out", dir,
 	}
 	cmd := exec.CommandContext(ctx, o.Wakeproof, slices.Concat(args, plant.Args, o.Args)...)

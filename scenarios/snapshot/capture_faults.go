@@ -51,6 +51,7 @@ var (
 // CaptureFaults disturbs captures.
 var CaptureFaults = &runner.Scenario{
 	Name: "capture-faults", From: runner.Release, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Others, Takes: runner.Seconds{15, 30, 120},
 	Summary: "A capture that is reported as a success restores, and one that fails leaves the guest running",
 	Checks:  []*runner.Check{fullDisk, interruptedCapture, openExecStream, execChurn},
 	Run:     runCaptureFaults,

@@ -64,6 +64,7 @@ func hasTrend(p runner.Profile) bool { return p.Cycles >= minTrendCycles }
 // Cycles suspends one guest again and again.
 var Cycles = &runner.Scenario{
 	Name: "snapshot-cycles", From: runner.Quick, Needs: []target.Capability{target.Suspension},
+	Takes:   runner.Seconds{6, 120, 1200},
 	Summary: "Chained cycles lose nothing, and nothing grows or slows down",
 	Checks:  []*runner.Check{chain, chainCensus, noGrowth, backToBack, idleCost, guestSpeed, latencyTrend},
 	Run:     runSnapshotCycles,

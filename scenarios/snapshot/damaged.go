@@ -48,6 +48,7 @@ var (
 // Damaged breaks each file of a snapshot in each way.
 var Damaged = &runner.Scenario{
 	Name: "damaged-snapshot", From: runner.Quick, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Itself, Takes: runner.Seconds{5, 30, 30},
 	Summary: "Each file of a snapshot, broken in each way, never yields a wrong guest",
 	Checks:  []*runner.Check{damagedRestore, undamagedControl, damagedDelete},
 	Run:     runDamagedSnapshot,
@@ -78,12 +79,17 @@ func runDamagedSnapshot(ctx context.Context, s *runner.Session) error {
 		return err
 	}
 	restores, deletes := v.plan(s)
-	for _, c := range restores {
-		if s.Wants(damagedRestore, c.name) {
-			err := s.Case(ctx, damagedRestore, c.name, func(ctx context.Context, r *runner.Result) error { return v.restoreDamaged(ctx, r, c.artifact, c.kind) })
-			if repair := errors.Join(b.Discard(ctx), c.artifact.Repair(ctx)); repair != nil {
-				return cmp.Or(err, repair)
-			}
+	for _, c := range runner.Stagger(s, restores) {
+		damaged := false
+		err := s.Case(ctx, damagedRestore, c.name, func(ctx context.Context, r *runner.Result) error {
+			damaged = true
+			return v.restoreDamaged(ctx, r, c.artifact, c.kind)
+		})
+		if !damaged {
+			continue
+		}
+		if repair := errors.Join(b.Discard(ctx), c.artifact.Repair(ctx)); repair != nil {
+			return cmp.Or(err, repair)
 		}
 	}
 	if err := s.Check(ctx, undamagedControl, func(ctx context.Context, _ *runner.Result) error { return v.restoreWhole(ctx) }); err != nil {

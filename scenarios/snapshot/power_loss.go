@@ -33,6 +33,7 @@ var (
 // PowerLoss cuts the power of the host under a suspended guest.
 var PowerLoss = &runner.Scenario{
 	Name: "host-power-loss", From: runner.Nightly, Needs: []target.Capability{target.Suspension},
+	Beside: runner.Others, Takes: runner.Seconds{120, 120, 120},
 	Summary: "An acknowledged suspension survives the loss of the host's page cache",
 	Checks:  []*runner.Check{powerLossFirst, powerLossLater},
 	Run:     runHostPowerLoss,
@@ -50,9 +51,7 @@ func runHostPowerLoss(ctx context.Context, s *runner.Session) error {
 		return runner.Wakeproof.Own(err)
 	}
 	defer host.Close()
-	ordinary := s.Install.Interposer.Next
 	s.Install.Interposer.Next = lab.Helper(host, s.Install.Helper)
-	defer func() { s.Install.Interposer.Next = ordinary }()
 
 	b, err := startInLab(ctx, s, host)
 	if err != nil {

@@ -84,6 +84,7 @@ var (
 // RAMChallenge is one suspension, looked at from all sides.
 var RAMChallenge = &runner.Scenario{
 	Name: "ram-challenge", From: runner.Quick, Needs: []target.Capability{target.Suspension},
+	Takes:   runner.Seconds{6, 10, 10},
 	Summary: "Memory, process identity and files survive, and the host gets its memory back meanwhile",
 	Checks: []*runner.Check{
 		guestBoots, guestSuspends, sourceGone, memoryReclaimed, snapshotPrivate,

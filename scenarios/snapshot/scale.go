@@ -39,6 +39,7 @@ var (
 // Scale tries what only size or time brings out.
 var Scale = &runner.Scenario{
 	Name: "scale", From: runner.Nightly, Needs: []target.Capability{target.Suspension},
+	Takes:   runner.Seconds{200, 200, 260},
 	Summary: "Large guests, many at once, and long suspensions",
 	Checks:  []*runner.Check{largeGuest, manySandboxes, longSuspension},
 	Run: func(ctx context.Context, s *runner.Session) error {
