@@ -4,7 +4,6 @@ import (
 	"flag"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/go-rod/rod"
@@ -37,11 +36,11 @@ func TestThePageInChromium(t *testing.T) {
 		firstScreen []string
 		drawn       map[string]int
 	}{
-		"pass": {passing(), []string{"PASS", "software emulation", strings.Repeat("a1", 32)},
+		"pass": {passing(), []string{"PASS", "software emulation", "7.2.0"},
 			map[string]int{"article": 0, ".chart .area": 1, ".chart .curve": 1, ".chart .marks": 1, ".matrix .pass": 4}},
 		"failure": {failing(), []string{"FAIL", "1 failed but waived", "3 bad pages", "--check damaged-snapshot/memory/zeroed-block"},
 			map[string]int{"article": 3, ".pages .zeroed": 1, ".pages .stale": 1, ".timeline rect": 4, ".timeline .fail": 1, ".matrix .fail": 1}},
-		"comparison": {comparing(), []string{"FAIL", "1 new, 1 existing, 1 fixed", "0.9.0"},
+		"comparison": {comparing(), []string{"FAIL", "1 new, 1 existing, 1 fixed", "not safe", "resume, by 30%", "0.9.0"},
 			map[string]int{".chart .baseline": 3, ".chart .candidate": 3, "#latency .badge.fail": 1}},
 		"hostile": {hostile(), []string{"FAIL", "<script>"}, map[string]int{"h1": 1}},
 	} {

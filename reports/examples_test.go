@@ -93,7 +93,7 @@ func comparing() *Report {
 		Median: Estimate{Fail, 0.3, &Bounds{0.24, 0.35}}, Tail: Estimate{Pass, 0, &Bounds{-0.08, 0.047}},
 	}}}
 	r.AddSides(baseline, candidate)
-	r.Add("latency", Check{Name: "latency/resume", Verdict: Fail, Observed: "resume: median +30.0%"})
+	r.Add("latency", Check{Name: "latency/no-slower/resume", Verdict: Fail, Observed: "resume: median +30.0%"})
 	addSamples(r, Series{Name: Resume, Side: Baseline, Cache: Cold}, 100, 200)
 	addSamples(r, Series{Name: Resume, Side: Candidate, Cache: Cold}, 100, 260)
 	return r
@@ -102,7 +102,10 @@ func comparing() *Report {
 // rendered judges the report and returns one format of it.
 func rendered(t testing.TB, r *Report, format string) string {
 	t.Helper()
-	write := (*Report).WriteTable
+	write := (*Report).WriteSummary
+	if format == "verbose" {
+		write = (*Report).WriteInFull
+	}
 	if i := slices.IndexFunc(Formats, func(f Format) bool { return f.Name == format }); i >= 0 {
 		write = Formats[i].Write
 	}
@@ -114,7 +117,7 @@ func rendered(t testing.TB, r *Report, format string) string {
 	return out.String()
 }
 
-var allFormats = []string{"terminal", "html", "junit", "markdown", "csv", "benchstat"}
+var allFormats = []string{"terminal", "verbose", "html", "junit", "markdown", "csv", "benchstat"}
 
 func wantText(t testing.TB, text string, parts ...string) {
 	t.Helper()

@@ -21,11 +21,14 @@ func TestGoldenOutput(t *testing.T) {
 }
 
 func TestEveryFormatForPeopleShowsWhatQualifiesTheVerdict(t *testing.T) {
-	for _, format := range []string{"terminal", "html", "junit", "markdown"} {
+	for _, format := range []string{"terminal", "verbose", "html", "junit", "markdown"} {
 		r := failing()
 		r.Complete, r.Stopped = false, "interrupted"
 		wantText(t, rendered(t, r, format), "clones are not used", "waived", "software emulation", "The host has no swap", "interrupted",
-			strings.Repeat("a1", 32), "every page intact", "zeroed at 0x7f0000400000", "--check damaged-snapshot/memory/zeroed-block --seed 7")
+			"every page intact", "zeroed at 0x7f0000400000", "--check damaged-snapshot/memory/zeroed-block --seed 7")
+		if format != "terminal" {
+			wantText(t, rendered(t, r, format), strings.Repeat("a1", 32))
+		}
 	}
 }
 

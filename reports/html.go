@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"cmp"
 	_ "embed"
 	"html/template"
 	"io"
@@ -23,15 +24,16 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{"line": Safe, "lines": safeLines, "upper": strings.ToUpper}).Parse(pageSource))
 })
 
-// maxIllustrated is how many findings get a card of their own.
-const maxIllustrated = 50
+// maxIllustrated is how many findings get a card of their own, and maxOthers how many more checks a card lists.
+const maxIllustrated, maxOthers = 50, 200
 
 // page is what page.html shows.
 type page struct {
 	Style                    template.CSS
 	Verdict, Subject, Reason string
+	Brief                    string
 	Caveats                  []string
-	Facts                    []field
+	Opening, Facts           []field
 	Findings                 []card
 	// MoreFindings is the number that appear only among the checks.
 	MoreFindings int
@@ -45,13 +47,18 @@ type page struct {
 type card struct {
 	finding
 	EvidenceURL string
-	Memory      *pageMap
-	Timeline    []timelineRow
+	// Whole is the check's text as it was recorded, if the fields leave some of it out.
+	Whole    string
+	Others   []otherCheck
+	Memory   *pageMap
+	Timeline []timelineRow
 }
+
+// otherCheck is one that a finding stands for.
+type otherCheck struct{ Name, Status, Gist, EvidenceURL, Reproduce string }
 
 type scenarioRows struct {
 	Title, Verdict, Tally string
-	Open                  bool
 	Rows                  []checkRow
 }
 
@@ -60,17 +67,14 @@ type checkRow struct {
 }
 
 func (r *Report) writeHTML(w io.Writer) error {
+	findings := r.findings()
 	p := page{
 		Style: template.CSS(pageStyle), Verdict: string(r.Verdict), Subject: r.subject(), Reason: r.reason(),
+		Brief: r.brief(), Opening: r.opening(findings),
 		Caveats: r.caveats(), Facts: r.facts(), Tables: r.figureTables(), Charts: r.charts(), Matrices: r.matrices(),
 	}
-	findings := r.findings()
 	for _, f := range findings[:min(len(findings), maxIllustrated)] {
-		c := card{finding: f, Memory: f.Check.Memory.pageMap(), Timeline: timeline(f.Check.Events)}
-		if f.Check.hasLocalEvidence() {
-			c.EvidenceURL = "./" + (&url.URL{Path: path.Clean(f.Check.Evidence)}).EscapedPath()
-		}
-		p.Findings = append(p.Findings, c)
+		p.Findings = append(p.Findings, r.card(f))
 	}
 	p.MoreFindings = len(findings) - len(p.Findings)
 	for i := range r.Scenarios {
@@ -79,13 +83,31 @@ func (r *Report) writeHTML(w io.Writer) error {
 	return pageTemplate().Execute(w, p)
 }
 
+func (r *Report) card(f finding) card {
+	c := card{finding: f, EvidenceURL: f.Check.evidenceURL(), Memory: f.Check.Memory.pageMap(), Timeline: timeline(f.Check.Events)}
+	if text := cmp.Or(f.Check.Observed, f.Check.Detail); shortened(withoutNoise(text), maxCause) != text {
+		c.Whole = unquoted.Replace(text)
+	}
+	others := slices.Concat(f.Same, f.Along)
+	for _, o := range others[:min(len(others), maxOthers)] {
+		c.Others = append(c.Others, otherCheck{o.Name, r.Status(o), shortened(Safe(o.gist()), 400), o.evidenceURL(), o.Reproduce})
+	}
+	return c
+}
+
+func (c *Check) evidenceURL() string {
+	if !c.hasLocalEvidence() {
+		return ""
+	}
+	return "./" + (&url.URL{Path: path.Clean(c.Evidence)}).EscapedPath()
+}
+
 func (r *Report) scenarioRows(s *Scenario) scenarioRows {
 	rows := scenarioRows{Title: s.title(), Verdict: string(s.Verdict), Tally: r.tallyOf(s).String()}
-	rows.Open = len(s.Checks) <= 30 && slices.Contains([]Verdict{Fail, Inconclusive}, s.Verdict)
 	for _, c := range s.Checks {
 		row := checkRow{
 			Name: c.Name, Status: r.Status(&c), Change: string(c.Change), Judged: string(c.Judged), Time: nonzero("%s", c.DurationMS),
-			Guarantee: c.Guarantee, Gist: printable(c.gist(), 400, false), Measured: c.measured(),
+			Guarantee: c.Guarantee, Gist: shortened(Safe(c.gist()), 400), Measured: c.measured(),
 		}
 		if row.Gist == row.Measured {
 			row.Gist = ""

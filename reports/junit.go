@@ -77,7 +77,7 @@ func (r *Report) writeJUnit(w io.Writer) error {
 	}
 	scenarios := r.Scenarios
 	if !r.Complete || r.Verdict == Inconclusive && r.Tally().Inconclusive == 0 {
-		unfinished := Check{Name: "run/complete", Verdict: Inconclusive, Detail: r.reason()}
+		unfinished := Check{Name: "run/complete", Verdict: Inconclusive, Detail: join(": ", r.reason(), r.Stopped)}
 		scenarios = append(slices.Clip(scenarios), Scenario{Name: "run", Checks: []Check{unfinished}})
 	}
 	for _, s := range scenarios {

@@ -67,6 +67,9 @@ type Step struct {
 	MS   Millis `json:"ms"`
 }
 
+// OtherStep is the time that no step claims, such as the start of the helper's process.
+const OtherStep = "other"
+
 // Latency returns the series' record, which it starts if need be. The pointer is valid until the
 // next call.
 func (r *Report) Latency(s Series) *Latency {

@@ -10,14 +10,21 @@ import (
 	"strings"
 )
 
+// maxFindings is how many findings Markdown spells out.
+const maxFindings = 20
+
 // writeMarkdown is for a job summary or a pull request, so it is short: report.html has the rest.
 func (r *Report) writeMarkdown(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, "## wakeproof %s: %s\n\nChecks: %s\n", strings.ToUpper(string(r.Verdict)), markdownText(r.subject()), markdownText(r.reason()))
+	findings := r.findings()
+	if opening := r.opening(findings); len(opening) > 0 {
+		fmt.Fprintln(out)
+		markdownFields(out, opening)
+	}
 	for _, note := range r.caveats() {
 		fmt.Fprintf(out, "\n> Note: %s\n", markdownText(note))
 	}
-	findings := r.findings()
 	for _, f := range findings[:min(len(findings), maxFindings)] {
 		fmt.Fprintf(out, "\n### %s: %s\n\n", markdownText(strings.ToUpper(f.Status)), markdownText(f.Title))
 		markdownFields(out, f.Fields)
@@ -29,11 +36,12 @@ func (r *Report) writeMarkdown(w io.Writer) error {
 		}
 		t.Markdown(out)
 	}
-	for _, t := range append([]Table{r.scenarioTable()}, r.figureTables()...) {
+	for _, t := range append(r.figureTables(), r.scenarioTable()) {
 		t.Markdown(out)
 	}
-	fmt.Fprint(out, "\n### What was qualified\n\n")
+	fmt.Fprint(out, "\n<details><summary>What was qualified</summary>\n\n")
 	markdownFields(out, r.facts())
+	fmt.Fprint(out, "\n</details>\n")
 	return out.Flush()
 }
 
@@ -42,7 +50,7 @@ func markdownFields(w io.Writer, fields []field) {
 		if f.IsCommand() {
 			fmt.Fprintf(w, "\n<pre>%s</pre>\n", html.EscapeString(safeLines(f.Text)))
 		} else {
-			fmt.Fprintf(w, "- **%s:** %s\n", markdownText(f.Label), markdownText(printable(f.Text, 600, false)))
+			fmt.Fprintf(w, "- **%s:** %s\n", markdownText(f.Label), markdownText(shortened(strings.ReplaceAll(f.Text, "\n", "; "), 600)))
 		}
 	}
 }
@@ -57,6 +65,7 @@ func (t Table) Markdown(w io.Writer) {
 	for _, row := range slices.Concat([][]string{t.Header, slices.Repeat([]string{"---"}, len(t.Header))}, t.Rows) {
 		fmt.Fprintf(w, "| %s |\n", strings.Join(row, " | "))
 	}
+	fmt.Fprint(w, nonzero("\n%s\n", t.Note))
 }
 
 // markup matches what could start formatting, HTML, a link, a mention or a table cell.

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// What the terminal, Markdown and HTML say is worded once, here and in tables.go. Each format
-// escapes it in its own way.
+// What the terminal, Markdown and HTML say is worded once, here and in findings.go, answer.go
+// and tables.go. Each format escapes it in its own way.
 
 // field is a labelled piece of text.
 type field struct{ Label, Text string }
@@ -38,11 +38,31 @@ func (r *Report) reason() string {
 	parts = append(parts, nonzero("failures: %s", join(", ", nonzero("%d new", changes[New]),
 		nonzero("%d existing", changes[Existing]), nonzero("%d fixed", changes[Fixed]))))
 	if !r.Complete {
-		parts = append(parts, join(": ", "the run did not finish", r.Stopped))
+		parts = append(parts, "the run did not finish")
 	} else if t.Failed+t.Inconclusive == 0 && !r.qualifiedAnything() {
 		parts = append(parts, "nothing was qualified")
 	}
 	return join("; ", parts...)
+}
+
+// opening is what a reader needs next to the verdict.
+func (r *Report) opening(findings []finding) []field {
+	return present(slices.Concat(r.answer(), []field{{"stopped", withoutNoise(r.Stopped)}, {"who must act", whoMustAct(findings)}})...)
+}
+
+// brief is the least that identifies a run. The facts have the rest.
+func (r *Report) brief() string {
+	e := r.Environment
+	var versions []string
+	for _, c := range e.Components {
+		if c.Name == "runtime" {
+			versions = append(versions, c.Version)
+		}
+	}
+	if e.Virtualization != NoVirtualization {
+		versions = append(versions, string(e.Virtualization))
+	}
+	return join(", ", append(versions, nonzero("profile %s", e.Profile), fmt.Sprint("seed ", e.Seed), nonzero("took %s", r.DurationMS))...)
 }
 
 // subject names what was judged.
@@ -139,86 +159,6 @@ func (r *Report) Status(c *Check) string {
 
 func (s *Scenario) title() string { return join(" ", s.Name, nonzero("(%s)", s.Side)) }
 
-// finding is a check that a reader must look at.
-type finding struct {
-	Status, Title string
-	Fields        []field
-	Check         *Check
-}
-
-// findings lists failures, then what is undecided, then failures that do not count.
-func (r *Report) findings() []finding {
-	var failed, undecided, excused []finding
-	for s, c := range r.Checks() {
-		// A run that stopped has said why once, for all that it left.
-		if c.Verdict == Pass || c.Verdict == NotApplicable || c.NotRun && !r.Complete || s.Side == Baseline && c.Change == Existing {
-			continue
-		}
-		f := finding{r.Status(c), join(" ", c.Name, nonzero("(%s)", join(", ", string(s.Side), string(c.Change)))), r.explain(c), c}
-		switch {
-		case c.Verdict != Fail:
-			undecided = append(undecided, f)
-		case c.Change == Fixed:
-			f.Status, f.Title = string(Fixed), c.Name+" (failed on the baseline only)"
-			excused = append(excused, f)
-		case s.Side == Baseline || r.Waived(c):
-			excused = append(excused, f)
-		default:
-			failed = append(failed, f)
-		}
-	}
-	return slices.Concat(failed, undecided, excused)
-}
-
-var subjects = map[Subject]string{JudgedRuntime: "the runtime", JudgedHelper: "your helper", JudgedBundled: "wakeproof's bundled code"}
-
-var owners = map[Owner]string{
-	OwnerRuntime: "the runtime's makers", OwnerHelper: "the authors of the helper, or of the target's commands",
-	OwnerWorkload: "the workload's authors", OwnerHost: "whoever keeps this host", OwnerWakeproof: "wakeproof's makers",
-}
-
-// Explain returns all that the terminal says of a check that did not pass.
-func (r *Report) Explain(c *Check) string {
-	var text strings.Builder
-	printFields(&text, r.explain(c))
-	return text.String()
-}
-
-func (r *Report) explain(c *Check) []field {
-	fields := []field{{"guarantee", c.Guarantee}, {"expected", c.Expected}, {"observed", c.Observed}}
-	if c.Detail != c.Observed && c.Detail != c.Summary() {
-		fields = append(fields, field{"detail", c.Detail})
-	}
-	if c.Memory != nil {
-		const shown = 5
-		var ranges []string
-		for _, bad := range c.Memory.Ranges[:min(shown, len(c.Memory.Ranges))] {
-			ranges = append(ranges, bad.String())
-		}
-		ranges = append(ranges, nonzero("and %d more ranges", max(0, len(c.Memory.Ranges)-shown)))
-		fields = append(fields, field{"bad memory", join("\n", ranges...)})
-	}
-	if c.Repeats != nil && c.Repeats.Runs > 1 {
-		fields = append(fields, field{"repeats", fmt.Sprintf("%d of %d runs failed", c.Repeats.Failed, c.Repeats.Runs)})
-	}
-	fields = append(fields, field{"measured", c.measured()})
-	if c.Verdict == Fail {
-		fields = append(fields, field{"usual cause", c.Hint})
-	}
-	if c.Verdict == Fail && c.Owner == "" {
-		fields = append(fields, field{"judged", subjects[c.Judged]})
-	}
-	fields = append(fields, field{"who must act", owners[c.Owner]})
-	if w := c.Waiver; r.Waived(c) {
-		fields = append(fields, field{"waiver", w.Reason + " (until " + Timestamp(w.Expires) + ")"})
-	} else if w != nil && c.Verdict == Fail && c.OnTheWay {
-		fields = append(fields, field{"waiver", "it does not apply, because this failure is not what the check is about"})
-	} else if w != nil && c.Verdict == Fail {
-		fields = append(fields, field{"waiver", "expired " + Timestamp(w.Expires) + ": " + w.Reason})
-	}
-	return present(append(fields, field{"evidence", c.Evidence}, field{"reproduce", c.Reproduce})...)
-}
-
 // Summary puts expected against observed in one line, to serve as a check's Detail.
 func (c *Check) Summary() string {
 	return join("; ", nonzero("expected %s", c.Expected), nonzero("observed %s", c.Observed))
@@ -234,7 +174,7 @@ func (c *Check) measured() string {
 
 // gist is the most telling line about a check.
 func (c *Check) gist() string {
-	return cmp.Or(c.Observed, c.Detail, c.measured())
+	return withoutNoise(cmp.Or(c.Observed, c.Detail, c.measured()))
 }
 
 // IsCommand says that the text is for pasting into a shell.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Table is a grid of text that any format can draw.
@@ -12,31 +13,8 @@ type Table struct {
 	Title  string
 	Header []string
 	Rows   [][]string
-}
-
-// checkTable lists the checks. Those that passed in a long scenario share one row.
-func (r *Report) checkTable() Table {
-	const long = 30
-	t := Table{Title: "Checks", Header: []string{"Check", "Verdict", "Judged", "Time", "Note"}}
-	for i := range r.Scenarios {
-		s := &r.Scenarios[i]
-		folded := 0
-		for j := range s.Checks {
-			c := &s.Checks[j]
-			if len(s.Checks) > long && c.Verdict == Pass {
-				folded++
-				continue
-			}
-			t.Rows = append(t.Rows, []string{
-				join(" ", c.Name, nonzero("(%s)", s.Side)), join(", ", r.Status(c), string(c.Change)), string(c.Judged),
-				nonzero("%s", c.DurationMS), shortened(c.gist(), 120),
-			})
-		}
-		if folded > 0 {
-			t.Rows = append(t.Rows, []string{fmt.Sprintf("%s: %d checks", s.title(), folded), string(Pass), "", "", ""})
-		}
-	}
-	return t
+	// Note stands under it.
+	Note string
 }
 
 func (r *Report) scenarioTable() Table {
@@ -60,12 +38,18 @@ func (r *Report) shiftTable() Table {
 	}
 	t := Table{
 		Title:  fmt.Sprintf("Candidate against baseline (the median may rise by %g%%)", math.Round(r.Comparison.Threshold*1e4)/100),
-		Header: []string{"Metric", "Verdict", "Pairs", "Baseline", "Candidate", "Change of median", "Change of tail"},
+		Header: []string{"Metric", "Verdict", "Pairs", "Median", "Change of median", "Change of tail"},
 	}
+	var unsampled []string
 	for _, m := range r.Comparison.Metrics {
-		t.Rows = append(t.Rows, []string{m.Name, string(m.Verdict), strconv.Itoa(m.Pairs), m.BaselineMS.String(), m.CandidateMS.String(),
-			m.Median.Describe("%"), m.Tail.Describe(" points")})
+		if m.Pairs == 0 {
+			unsampled = append(unsampled, m.Name)
+			continue
+		}
+		t.Rows = append(t.Rows, []string{m.Name, string(m.Verdict), strconv.Itoa(m.Pairs),
+			fmt.Sprintf("%s to %s ms", digits(float64(m.BaselineMS)), digits(float64(m.CandidateMS))), m.Median.Describe("%"), m.Tail.Describe(" points")})
 	}
+	t.Note = nonzero("Not sampled: %s.", strings.Join(unsampled, ", "))
 	return t
 }
 
@@ -100,27 +84,59 @@ func (r *Report) label(s Series) string {
 	return short.String()
 }
 
+// percentiles are the median, and p95 and p99 as far as the longest series can bound them. Short of
+// both, it is the highest that it can.
+func (r *Report) percentiles() []float64 {
+	most := 0
+	for _, l := range r.Latencies {
+		most = max(most, len(l.SamplesMS))
+	}
+	high := slices.DeleteFunc([]float64{75, 90, 95, 99}, func(p float64) bool { return most < SamplesNeeded(p, Risk) })
+	for len(high) > 1 && high[0] < 95 {
+		high = high[1:]
+	}
+	return append([]float64{50}, high...)
+}
+
 func (r *Report) latencyTable() Table {
 	t := Table{
-		Title:  "Latency in ms (" + join("; ", "virtualization: "+join(" against ", r.virtualizations()...), r.common().String(), "bounds at 95% confidence") + ")",
-		Header: []string{"Operation", "Samples", "Failed", "Min", "p50", "p95", "p99", "Max"},
+		Title:  "Latency in ms (" + join("; ", "virtualization: "+join(" against ", r.virtualizations()...), r.common().String()) + ")",
+		Header: []string{"Operation", "Samples", "Min"},
 	}
+	percentiles, fewest := r.percentiles(), math.MaxInt
+	for _, p := range percentiles {
+		t.Header = append(t.Header, fmt.Sprintf("p%g", p))
+	}
+	t.Header = append(t.Header, "Max")
 	for _, l := range r.Latencies {
 		d := NewDistribution(l.SamplesMS)
-		least, most := "", ""
-		if len(d) > 0 {
-			least, most = digits(d[0]), digits(d[len(d)-1])
+		if len(d)+l.Failures == 0 {
+			continue
 		}
-		t.Rows = append(t.Rows, []string{r.label(l.Series), strconv.Itoa(len(d)), strconv.Itoa(l.Failures),
-			least, d.describe(50), d.describe(95), d.describe(99), most})
+		row := make([]string, len(t.Header))
+		row[0], row[1] = r.label(l.Series), join(", ", strconv.Itoa(len(d)), nonzero("%d failed", l.Failures))
+		if len(d) > 0 {
+			row[2], row[len(row)-1] = digits(d[0]), digits(d[len(d)-1])
+		}
+		for i, p := range percentiles {
+			row[3+i] = d.describe(p)
+		}
+		t.Rows, fewest = append(t.Rows, row), min(fewest, len(d))
 	}
+	var lacking []string
+	for _, p := range slices.Compact(slices.Sorted(slices.Values(append(percentiles, 95, 99)))) {
+		if needed := SamplesNeeded(p, Risk); fewest < needed {
+			lacking = append(lacking, fmt.Sprintf("%d for p%g", needed, p))
+		}
+	}
+	t.Note = join(" ", "Bounds hold at 95% confidence.", nonzero("Samples needed: %s.", strings.Join(lacking, ", ")))
 	return t
 }
 
 // describe shows a percentile only when the samples bound it from above.
 func (d Distribution) describe(p float64) string {
-	if needed := SamplesNeeded(p, Risk); len(d) < needed {
-		return fmt.Sprintf("needs %d", needed)
+	if len(d) < SamplesNeeded(p, Risk) {
+		return ""
 	}
 	return fmt.Sprintf("%s (%s to %s)", digits(d.Percentile(p)), digits(d.Lower(p, Risk)), digits(d.Upper(p, Risk)))
 }
@@ -148,18 +164,22 @@ func (s Sample) step(name string) (total Millis, found bool) {
 	return total, found
 }
 
-// stepTable gives means because they add up, as medians do not.
+// meanStep is a mean because those add up, as medians do not.
+func (l *Latency) meanStep(name string) Millis {
+	var sum Millis
+	for _, s := range l.Samples {
+		took, _ := s.step(name)
+		sum += took
+	}
+	return sum / Millis(max(len(l.Samples), 1))
+}
+
 func (r *Report) stepTable() Table {
 	t := Table{Title: "Steps (mean ms)", Header: []string{"Operation", "Steps"}}
 	for _, l := range r.Latencies {
 		var parts []string
 		for _, name := range l.stepNames() {
-			var sum Millis
-			for _, s := range l.Samples {
-				took, _ := s.step(name)
-				sum += took
-			}
-			parts = append(parts, name+" "+digits(math.Round(100*float64(sum)/float64(len(l.Samples)))/100))
+			parts = append(parts, name+" "+digits(math.Round(100*float64(l.meanStep(name)))/100))
 		}
 		if len(parts) > 0 {
 			t.Rows = append(t.Rows, []string{r.label(l.Series), join(", ", parts...)})
@@ -190,4 +210,20 @@ func (r *Report) sizeTable() Table {
 		}
 	}
 	return t
+}
+
+// escaped returns a copy in which every text has passed through escape.
+func (t Table) escaped(escape func(string) string) Table {
+	row := func(cells []string) []string {
+		cells = slices.Clone(cells)
+		for i := range cells {
+			cells[i] = escape(cells[i])
+		}
+		return cells
+	}
+	out := Table{Title: escape(t.Title), Header: row(t.Header), Note: escape(t.Note)}
+	for _, cells := range t.Rows {
+		out.Rows = append(out.Rows, row(cells))
+	}
+	return out
 }

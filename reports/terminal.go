@@ -1,93 +1,110 @@
 package reports
 
 import (
-	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-
-	"github.com/olekukonko/tablewriter"
-	"github.com/olekukonko/tablewriter/tw"
 )
 
-// maxFindings is how many findings the terminal and Markdown spell out.
-const maxFindings = 20
+const (
+	// fullFindings is how many findings the summary spells out, and listedFindings how many it names.
+	fullFindings, listedFindings = 5, 30
+	// fewChecks is the most that the summary lists one by one. Who runs so few has asked for them.
+	fewChecks = 8
+)
 
-// WriteTable judges the report and prints it for a terminal. The verdict comes last, where it stays in view.
-func (r *Report) WriteTable(w io.Writer) error {
+// WriteSummary judges the report and prints, for a terminal, the verdict, who must act, the findings and the latencies.
+func (r *Report) WriteSummary(w io.Writer) error { return r.print(newScreen(w), false) }
+
+// WriteInFull is WriteSummary with every finding, check and figure, and all that was qualified.
+func (r *Report) WriteInFull(w io.Writer) error { return r.print(newScreen(w), true) }
+
+func (r *Report) print(s *screen, full bool) error {
 	r.Judge()
-	out := bufio.NewWriter(w)
-	printFields(out, r.facts())
-	tables := append([]Table{r.checkTable()}, r.figureTables()...)
-	for _, t := range tables {
-		if err := t.Print(out); err != nil {
-			return err
-		}
+	headline := func() { s.heading(string(r.Verdict), ": "+safeName(r.subject())+": "+r.reason()) }
+	findings := r.findings()
+	opening := append(r.opening(findings), field{"run", r.brief()})
+	for _, note := range r.caveats() {
+		opening = append(opening, field{"note", note})
+	}
+	headline()
+	s.fields(opening)
+
+	printFindings(s, findings, full)
+	if full {
+		s.section("What was qualified", r.facts())
+	}
+	if checks := r.checkList(); full || len(checks) <= fewChecks && len(findings) == 0 {
+		s.section("Checks", checks)
+	} else if len(findings) == 0 && r.Comparison == nil {
+		s.section("Scenarios", r.scenarioList())
+	}
+	for _, t := range r.terminalTables(full) {
+		s.table(t)
 	}
 	if r.Command == "bench" {
-		r.printHistograms(out)
+		r.printHistograms(s)
 	}
-	findings := r.findings()
-	for _, f := range findings[:min(len(findings), maxFindings)] {
-		fmt.Fprintf(out, "\n%s %s\n", strings.ToUpper(safeName(f.Status)), safeName(f.Title))
-		printFields(out, f.Fields)
+	if full || len(findings) > 0 { // The top has scrolled out of view.
+		fmt.Fprintln(s)
+		headline()
+		s.fields(r.opening(findings))
 	}
-	if more := len(findings) - maxFindings; more > 0 {
-		fmt.Fprintf(out, "\n%d more are in report.html.\n", more)
-	}
-	fmt.Fprintln(out)
-	for _, note := range r.caveats() {
-		fmt.Fprintln(out, "Note:", Safe(note))
-	}
-	fmt.Fprintf(out, "%s: %s: %s\n", strings.ToUpper(string(r.Verdict)), safeName(r.subject()), Safe(r.reason()))
-	return out.Flush()
+	return s.flush()
 }
 
-// printFields marks every further line of a text, so that none can pose as a line of ours or as
-// a command to a CI runner.
-func printFields(w io.Writer, fields []field) {
-	width := 0
-	for _, f := range fields {
-		width = max(width, len(safeName(f.Label)))
-	}
-	for _, f := range fields {
-		text := strings.ReplaceAll(safeLines(f.Text), "\n", "\n"+strings.Repeat(" ", width+2)+"| ")
-		fmt.Fprintf(w, "  %-*s  %s\n", width, safeName(f.Label), text)
-	}
-}
-
-// Print draws the table for a terminal, unless it is empty.
-func (t Table) Print(w io.Writer) error {
-	if len(t.Rows) == 0 {
-		return nil
-	}
-	fmt.Fprintf(w, "\n%s\n", Safe(t.Title))
-	grid := tablewriter.NewTable(w,
-		tablewriter.WithHeaderAutoFormat(tw.Off), tablewriter.WithHeaderAlignment(tw.AlignLeft),
-		tablewriter.WithAutoHide(tw.On), tablewriter.WithRowAutoWrap(tw.WrapNormal), tablewriter.WithRowMaxWidth(64))
-	safe := t.escaped(Safe)
-	grid.Header(safe.Header)
-	if err := grid.Bulk(safe.Rows); err != nil {
-		return err
-	}
-	return grid.Render()
-}
-
-// escaped returns a copy in which every text has passed through escape.
-func (t Table) escaped(escape func(string) string) Table {
-	row := func(cells []string) []string {
-		cells = slices.Clone(cells)
-		for i := range cells {
-			cells[i] = escape(cells[i])
+func printFindings(s *screen, findings []finding, full bool) {
+	var rest []field
+	for i, f := range findings {
+		if !full && i >= fullFindings {
+			rest = append(rest, field{f.Status, join("\n", f.Title, shortened(Safe(f.Check.gist()), 140), f.waiver)})
+			continue
 		}
-		return cells
+		fmt.Fprintln(s)
+		s.heading(f.Status, " "+safeName(f.Title))
+		s.fields(slices.DeleteFunc(slices.Clone(f.Fields), func(each field) bool {
+			return !full && !f.counts && !slices.Contains([]string{"observed", "detail", "waiver", "same cause"}, each.Label)
+		}))
 	}
-	out := Table{Title: escape(t.Title), Header: row(t.Header)}
-	for _, cells := range t.Rows {
-		out.Rows = append(out.Rows, row(cells))
+	if more := len(findings) - listedFindings; !full && more > 0 {
+		rest = append(rest[:len(rest)-more], field{"", fmt.Sprintf("and %d more", more)})
 	}
-	return out
+	s.section("More findings (--verbose and report.html have them in full)", rest)
+}
+
+func (r *Report) checkList() (list []field) {
+	for s, c := range r.Checks() {
+		title := join(" ", c.Name, nonzero("(%s)", join(", ", string(s.Side), string(c.Change), nonzero("%s", c.DurationMS))))
+		note := c.gist()
+		if c.Verdict == Pass && note != c.measured() {
+			note = join("; ", note, c.measured())
+		}
+		list = append(list, field{r.Status(c), join("\n", title, shortened(Safe(note), 240))})
+	}
+	return list
+}
+
+func (r *Report) scenarioList() (list []field) {
+	for i := range r.Scenarios {
+		s := &r.Scenarios[i]
+		list = append(list, field{s.title(), r.tallyOf(s).String()})
+	}
+	return list
+}
+
+// terminalTables has the steps where they are the subject: in a benchmark, and when something got slower.
+func (r *Report) terminalTables(full bool) []Table {
+	switch metrics := cmp.Or(r.Comparison, &Comparison{}).Metrics; {
+	case full || r.Command == "bench":
+		return r.figureTables()
+	case slices.ContainsFunc(metrics, func(m Shift) bool { return m.Verdict == Fail }):
+		return []Table{r.shiftTable(), r.stepTable()}
+	case len(metrics) > 0:
+		return []Table{r.shiftTable()}
+	}
+	return []Table{r.latencyTable()}
 }
 
 func (r *Report) printHistograms(w io.Writer) {

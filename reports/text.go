@@ -55,10 +55,10 @@ func printable(text string, limit int, keepLines bool) string {
 	return string(out)
 }
 
-// shortened is for a table's cell, whose text is given in full elsewhere.
+// shortened is for a text that is given in full elsewhere. It keeps both ends, since an error's cause tends to come last.
 func shortened(text string, letters int) string {
-	if runes := []rune(Safe(text)); len(runes) > letters {
-		return string(runes[:letters]) + "…"
+	if runes := []rune(text); len(runes) > letters {
+		return string(runes[:letters/2]) + " … " + string(runes[len(runes)-letters/2:])
 	}
 	return text
 }

@@ -33,6 +33,7 @@ type runFlags struct {
 	workDir     string
 	database    string
 	requireKVM  bool
+	verbose     bool
 	maxDuration time.Duration
 	jobs        int
 }
@@ -46,6 +47,23 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.DurationVar(&f.maxDuration, "max-duration", 0, "stop after this long, with an inconclusive report")
 	flags.StringVar(&f.database, "database", "", "PostgreSQL `server` for the control plane: private, container or a URL (default: $"+postgres.SourceVariable+", or private)")
 	workDirFlag(cmd, &f.workDir)
+	verboseFlag(cmd, &f.verbose)
+}
+
+func verboseFlag(cmd *cobra.Command, into *bool) {
+	cmd.Flags().BoolVarP(into, "verbose", "v", false, "print every check, every figure and all that was qualified")
+}
+
+// show prints a report for a terminal.
+func show(report *reports.Report, verbose bool) error {
+	write := report.WriteSummary
+	if verbose {
+		write = report.WriteInFull
+	}
+	if err := write(os.Stdout); !errors.Is(err, syscall.EPIPE) { // Under `| head`, the verdict stands.
+		return err
+	}
+	return nil
 }
 
 // jobsFlag is for the commands that run several scenarios.
@@ -111,12 +129,12 @@ func (f *runFlags) context(cmd *cobra.Command) (context.Context, context.CancelF
 	return context.WithTimeoutCause(cmd.Context(), f.maxDuration, fmt.Errorf("--max-duration %s has passed", f.maxDuration))
 }
 
-// conclude prints a run's table, and turns its verdict, or the reason that there is none, into the exit code.
+// conclude prints a run's report, and turns its verdict, or the reason that there is none, into the exit code.
 func (f *runFlags) conclude(report *reports.Report, err error) error {
 	if err != nil {
 		return blame(err)
 	}
-	if err := report.WriteTable(os.Stdout); err != nil && !errors.Is(err, syscall.EPIPE) { // Under `| head`, the verdict stands.
+	if err := show(report, f.verbose); err != nil {
 		return exitError{code: exitInconclusive, cause: err}
 	}
 	fmt.Println("Report:", f.out)

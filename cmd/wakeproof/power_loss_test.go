@@ -14,7 +14,7 @@ import (
 // These use gVisor, which needs no KVM in the lab: see "The emulator's own defect" in docs/lab.md.
 func TestSuspensionSurvivesPowerLoss(t *testing.T) {
 	t.Parallel()
-	got := testkit.Run(t, 0, "qualify", "--target", "gvisor", "--scenario", "host-power-loss", "--set", "challenge=16MiB", "--out", t.TempDir())
+	got := testkit.Run(t, 0, "qualify", "--target", "gvisor", "--scenario", "host-power-loss", "--set", "challenge=16MiB", "--verbose", "--out", t.TempDir())
 	if !strings.Contains(got.Stdout, "host-power-loss/later-suspension") {
 		t.Errorf("got %s", got.Stdout)
 	}

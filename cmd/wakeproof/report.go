@@ -41,12 +41,14 @@ func renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render REPORT",
 		Short: "Render a report.json, or the folder that holds one",
-		Long: "Writes every format beside the report, or into --out, and prints the table.\n" +
+		Long: "Writes every format beside the report, or into --out, and prints the summary.\n" +
 			"With --format it prints that one and writes nothing. It exits 0 whatever the verdict.",
 		Example: `  wakeproof report render out --format markdown >> "$GITHUB_STEP_SUMMARY"`,
 		Args:    cobra.ExactArgs(1),
 	}
-	writers := map[string]func(*reports.Report, io.Writer) error{"terminal": (*reports.Report).WriteTable}
+	var verbose bool
+	verboseFlag(cmd, &verbose)
+	writers := map[string]func(*reports.Report, io.Writer) error{"terminal": func(r *reports.Report, _ io.Writer) error { return show(r, verbose) }}
 	names := []string{"terminal"}
 	for _, f := range reports.Formats {
 		writers[f.Name], names = f.Write, append(names, f.Name)
@@ -76,7 +78,7 @@ func renderCommand() *cobra.Command {
 		if err := r.Render(dir); err != nil {
 			return err
 		}
-		return r.WriteTable(cmd.OutOrStdout())
+		return show(r, verbose)
 	}
 	return cmd
 }
@@ -89,14 +91,17 @@ func mergeCommand() *cobra.Command {
 		Args:    cobra.MinimumNArgs(1),
 	}
 	out := cmd.Flags().String("out", "wakeproof-merged", "folder for the merged report")
+	var verbose bool
+	verboseFlag(cmd, &verbose)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		merged, err := reports.MergeInto(*out, args)
 		if err != nil {
 			return err
 		}
-		if err := merged.WriteTable(cmd.OutOrStdout()); err != nil {
+		if err := show(merged, verbose); err != nil {
 			return err
 		}
+		fmt.Println("Report:", *out)
 		if code := merged.Verdict.ExitCode(); code != 0 {
 			return exitError{code: code}
 		}

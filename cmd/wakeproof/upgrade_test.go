@@ -128,7 +128,7 @@ func TestTheFirstReleasesReportsSchedulesAndTargetsStillWork(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "old")
 	run := []string{"qualify", "--target", find("providers/target/bundled/gvisor.yaml")[0], "--scenario", "ram-challenge", "--set", "challenge=16MiB", "--out"}
 	s.host(slices.Concat([]string{filepath.Join(dir, "bin", "wakeproof")}, run, []string{out})...)
-	if shown := testkit.Run(t, 0, "report", "render", out).Stdout; !strings.Contains(shown, "ram-challenge") {
+	if shown := testkit.Run(t, 0, "report", "render", out, "--verbose").Stdout; !strings.Contains(shown, "ram-challenge") {
 		t.Errorf("the old report is shown as:\n%s", shown)
 	}
 	testkit.Run(t, 0, append(run, filepath.Join(t.TempDir(), "new"))...)

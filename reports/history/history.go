@@ -17,6 +17,7 @@ type History struct {
 // Trend is the history of one target on one host.
 type Trend struct {
 	Place
+	// Runs counts the shards of one merged run as one.
 	Runs   int  `json:"runs"`
 	Latest *Run `json:"latest"`
 	// Steady counts the checks that never failed and were never undecided; Checks lists the others.
@@ -47,25 +48,18 @@ type CheckTrend struct {
 // Analyse orders the runs by their start and follows each place. With anyHost, all hosts count as
 // one, which suits runners that get a new name for each job.
 func Analyse(runs []*Run, anyHost bool) History {
-	type identity struct {
-		Place
-		reports.Shard
-		started int64
-	}
-	// A shard is seen twice when the merged report lies beside it.
-	seen := map[identity]bool{}
 	places := map[Place][]*Run{}
-	for _, run := range slices.SortedStableFunc(slices.Values(runs), func(a, b *Run) int { return a.StartedAt.Compare(b.StartedAt) }) {
-		id := identity{Place: run.place, Shard: run.shard, started: run.StartedAt.UnixNano()}
-		if seen[id] && run.shard.Count > 0 {
-			continue
-		}
-		seen[id] = true
+	for _, run := range slices.SortedStableFunc(slices.Values(eachShardOnce(runs)), func(a, b *Run) int { return a.StartedAt.Compare(b.StartedAt) }) {
 		place := run.place
 		if anyHost {
 			place.Host = "any"
 		}
-		places[place] = append(places[place], run)
+		known := places[place]
+		if i := slices.IndexFunc(known, func(other *Run) bool { return run.merged > 0 && other.Path == run.Path }); i >= 0 {
+			known[i] = known[i].with(run)
+		} else {
+			places[place] = append(known, run)
+		}
 	}
 	h := History{FormatVersion: 1}
 	byName := func(a, b Place) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Target, b.Target)) }
@@ -73,6 +67,23 @@ func Analyse(runs []*Run, anyHost bool) History {
 		h.Places = append(h.Places, follow(place, places[place]))
 	}
 	return h
+}
+
+// eachShardOnce is for shards that lie beside their merged report. The fullest merge speaks for them.
+func eachShardOnce(runs []*Run) []*Run {
+	type identity struct {
+		Place
+		reports.Shard
+		started int64
+	}
+	seen := map[identity]bool{}
+	fullestFirst := slices.SortedStableFunc(slices.Values(runs), func(a, b *Run) int { return b.merged - a.merged })
+	return slices.DeleteFunc(fullestFirst, func(run *Run) bool {
+		id := identity{run.place, run.shard, run.StartedAt.UnixNano()}
+		again := seen[id] && run.shard.Count > 0
+		seen[id] = true
+		return again
+	})
 }
 
 func follow(place Place, runs []*Run) Trend {

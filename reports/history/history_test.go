@@ -131,6 +131,29 @@ func TestAMergedReportCountsOnceOnEachHost(t *testing.T) {
 	}
 }
 
+func TestAMergedRunIsOneRun(t *testing.T) {
+	for _, hosts := range []string{"aaa", "abc"} {
+		var shards []*reports.Report
+		for i, host := range hosts {
+			r := night(string(host), 1, 200)
+			r.Shard, r.StartedAt = &reports.Shard{Index: i + 1, Count: 3}, r.StartedAt.Add(time.Duration(i)*time.Second)
+			r.Add("s", reports.Check{Name: fmt.Sprint("s/own-", i), Verdict: reports.Pass})
+			r.Add("s", reports.Check{Name: "s/nothing-left", Verdict: reports.Fail})
+			shards = append(shards, r)
+		}
+		partial, _ := reports.Merge(shards[:2])
+		merged, err := reports.Merge(shards)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, dir := range []string{save(t, merged), save(t, append([]*reports.Report{merged, partial}, shards...)...)} {
+			if p := analyse(t, dir, hosts == "abc").Places; len(p) != 1 || p[0].Runs != 1 || p[0].Steady != 4 || p[0].Checks[0].Runs != 1 {
+				t.Errorf("on the hosts %s: %+v", hosts, p)
+			}
+		}
+	}
+}
+
 func TestADamagedReportIsNamedAndHidesNoOther(t *testing.T) {
 	dir := save(t, night("a", 1, 200))
 	if err := os.WriteFile(filepath.Join(dir, "cut.json"), []byte(`{"format_version":1,`), 0o600); err != nil {

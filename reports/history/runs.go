@@ -30,6 +30,8 @@ type Run struct {
 
 	place Place
 	shard reports.Shard
+	// merged is the number of shards in the report, if it was merged.
+	merged int
 	// facts are the things whose change could explain a new result.
 	facts   map[string]string
 	results []result
@@ -127,13 +129,22 @@ func runsOf(path string, r *reports.Report) []*Run {
 			_, found := slices.BinarySearch(names, check)
 			return found
 		})
-		run.shard = part.Shard
+		run.shard, run.merged = part.Shard, len(r.Merged)
 		if !timed[part.Host.Name] {
 			timed[part.Host.Name], run.medians = true, medians(r, part.Host.Name)
 		}
 		runs = append(runs, run)
 	}
 	return runs
+}
+
+// with joins two parts of a merged report. A check that both made has one result there.
+func (r *Run) with(other *Run) *Run {
+	joined := *r
+	joined.medians, joined.results = slices.Concat(r.medians, other.medians), slices.Concat(r.results, other.results)
+	slices.SortFunc(joined.results, func(a, b result) int { return cmp.Compare(a.check, b.check) })
+	joined.results = slices.Compact(joined.results)
+	return &joined
 }
 
 func newRun(path string, r *reports.Report, host reports.Host, started time.Time, ranHere func(check string) bool) *Run {

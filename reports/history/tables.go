@@ -2,7 +2,6 @@ package history
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -53,11 +52,9 @@ func strip(statuses []string) string {
 	return strings.NewReplacer("pass", ".", "fail", "F", "waived", "W", "inconclusive", "?", "not-applicable", "-").Replace(strings.Join(statuses, ""))
 }
 
-var longHash = regexp.MustCompile(`\b([0-9a-f]{12})[0-9a-f]{52}\b`)
-
 func changes(changed []string) string {
 	if len(changed) == 0 {
 		return "nothing recorded"
 	}
-	return longHash.ReplaceAllString(strings.Join(changed, "; "), "$1")
+	return reports.ShortHashes(strings.Join(changed, "; "))
 }

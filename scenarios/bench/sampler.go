@@ -155,7 +155,7 @@ func accounted(t runner.Timing) runner.Timing {
 	for _, step := range t.Steps {
 		rest -= step.MS
 	}
-	t.Steps = append(slices.Clip(t.Steps), reports.Step{Name: "other", MS: reports.Millis(int64(max(rest, 0)*1000)) / 1000})
+	t.Steps = append(slices.Clip(t.Steps), reports.Step{Name: reports.OtherStep, MS: reports.Millis(int64(max(rest, 0)*1000)) / 1000})
 	return t
 }
 

@@ -41,16 +41,16 @@ func (c *Comparison) crossVersion() *runner.Scenario {
 
 // legacy is a state in which a sandbox can be when its helper is replaced.
 type legacy struct {
-	name, sandboxes string
+	name string
 	// leave puts a running sandbox into the state. take, under the other helper, has it running again.
 	leave, take func(*handover, context.Context) error
 }
 
 var legacies = []legacy{
-	{"suspended", "suspended sandboxes", (*handover).Sleep, (*handover).wake},
-	{"running", "running sandboxes", nil, nil},
-	{"lost-reply", "sandboxes whose suspend went unanswered", (*handover).loseReply, (*handover).findReceipt},
-	{"open-attempt", "sandboxes in the middle of a suspend", (*handover).killHelper, (*handover).settle},
+	{"suspended", (*handover).Sleep, (*handover).wake},
+	{"running", nil, nil},
+	{"lost-reply", (*handover).loseReply, (*handover).findReceipt},
+	{"open-attempt", (*handover).killHelper, (*handover).settle},
 }
 
 // handover is one sandbox on its way from one side to the other.
@@ -122,7 +122,8 @@ func (h *handover) run(ctx context.Context, s *runner.Session, l legacy) error {
 	if runner.VerdictOf(err) != reports.Fail {
 		return err
 	}
-	return runner.Failf(fmt.Sprintf("%s to take over %s", heir, l.sandboxes), "%s would lose their memory: %w", l.sandboxes, err)
+	sandboxes := reports.LeftSandboxes[l.name]
+	return runner.Failf(fmt.Sprintf("%s to take over %s", heir, sandboxes), "%s would lose their memory: %w", sandboxes, err)
 }
 
 func (h *handover) prepare(ctx context.Context, s *runner.Session, l legacy) (err error) {
