@@ -60,7 +60,7 @@ func TestDifferentCausesStayApart(t *testing.T) {
 		"other words":        {failure("a/a", "x", "memory grew by 4 MiB a cycle"), failure("b/b", "x", "threads grew by 4 a cycle")},
 		"other exit status":  {failure("a/a", "x", "the command failed (exit status 7)"), failure("b/b", "x", "the command failed (exit status 1)")},
 		"too few words":      {failure("a/a", "a pipe", "it is gone"), failure("b/b", "a timer", "it is gone")},
-		"no words":           {failure("a/a", "x", ""), failure("b/b", "x", "")},
+		"no words":           {{Name: "a/a", Verdict: Fail}, {Name: "b/b", Verdict: Fail}},
 		"other limits":       {failure("a/a", "p50 of resume is at most 1 ms", "p50 of 9 samples is at least 5 ms"), failure("b/b", "p50 of create is at most 1 ms", "p50 of 9 samples is at least 8 ms")},
 		"another owner":      {failure("a/a", "x", crashed), helpers},
 		"a waiver":           {failure("a/a", "x", crashed), waived},
