@@ -20,7 +20,7 @@ BUILD = -trimpath -buildvcs=$(shell git status >/dev/null 2>&1 && echo auto || e
 
 export CGO_ENABLED := 0
 
-.PHONY: build sdk qualify test compat lint install dist clean
+.PHONY: build sdk qualify test test-all compat lint install dist clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -48,10 +48,11 @@ qualify:
 	@$(MAKE) --no-print-directory build
 	bin/wakeproof qualify $(ARGS)
 
-test:
+test: SHORT := -short
+test test-all:
 	@ci/setup.sh test
 	@$(MAKE) --no-print-directory build sdk lint
-	go test -count=1 -timeout 60m ./...
+	go test $(SHORT) -count=1 -timeout 3h ./...
 	CGO_ENABLED=1 go test -race -count=1 ./providers/lifecycle
 	CGO_ENABLED=1 go test -race -count=1 ./scenarios/race -run 'Exploration|Kept' -schedules 100
 	CGO_ENABLED=1 go test -C $(SDK) -count=1 -timeout 10m ./...

@@ -19,6 +19,9 @@ func TestSelftestCatchesPlantedDefectsOnRealGuests(t *testing.T) {
 		"memory-file-not-verified", "process-leaks-each-cycle", "late-resume-admitted", "unusable-never-settled",
 		"passing-failure-blamed-on-snapshot", "vsock-send-queue-stalls", "disk-changed-under-the-cache", "recent-mappings-lost",
 	}
+	if testing.Short() {
+		names = []string{"dirty-pages-missed", "silent-cold-start", "pipe-data-lost", "memory-file-not-verified", "late-resume-admitted"}
+	}
 	out := testkit.Run(t, 0, "selftest", "--jobs", "1", "--out", t.TempDir(), "--plant", strings.Join(names, ","))
 	if want := fmt.Sprintf("PASS: %d of %[1]d planted defects", len(names)); !strings.Contains(out.Stdout, want) {
 		t.Errorf("no %q in:\n%s", want, out.Stdout)

@@ -26,7 +26,7 @@ var kinds = []struct {
 }{{"booted", 0}, {"restored", 1}}
 
 var left = &runner.Check{
-	Name: "left", About: runner.AllStages, Long: true,
+	Name: "left", Owner: runner.Runtime, About: runner.AllStages, Long: true,
 	Proves: "Sandboxes are suspended, and their files and what they must hold are written to the handover.",
 	Hint:   "An ordinary cycle fails; see ram-challenge.",
 }

@@ -27,13 +27,13 @@ var (
 		Hint:   "The folder was damaged or half copied, which is not the target's fault.",
 	}
 	resumes = &runner.Check{
-		Name: "resumes", Family: true, About: []runner.Stage{runner.Suspending, runner.Resuming, runner.Verifying},
+		Name: "resumes", Owner: runner.Runtime, Family: true, About: []runner.Stage{runner.Suspending, runner.Resuming, runner.Verifying},
 		Proves:  "A sandbox from another host or day comes back whole and works on. On a CPU that does not suit it, it is refused before it runs.",
 		Hint:    "The snapshot depends on something that has expired or stayed behind, or the runtime does not compare the CPU's features.",
 		Sources: []string{"https://github.com/NVIDIA/OpenShell/issues/1603", "https://github.com/tinylabscom/mvm/issues/3517"},
 	}
 	firstAnswer = &runner.Check{
-		Name:   "first-answer",
+		Name: "first-answer", Owner: runner.Runtime,
 		Proves: "An old snapshot answers about as soon as one that was just taken.",
 		Hint:   "The guest or the runtime works off the timers that fell due meanwhile, or waits for something that has expired.",
 	}

@@ -70,6 +70,7 @@ func sdkHelper(t *testing.T) string {
 }
 
 func TestQuickPasses(t *testing.T) {
+	testkit.Long(t)
 	report := qualify(t, 0, nil, "--target", "microsandbox", "--profile", "quick")
 	expect(t, report, "ram-challenge/memory", reports.Pass, "64 MiB")
 	expect(t, report, "damaged-snapshot/restore/", reports.Pass, "checkpoint_unusable", "integrity")
@@ -80,6 +81,7 @@ func TestQuickPasses(t *testing.T) {
 }
 
 func TestWithoutIntegrityAFileIsSilentlyCorrupted(t *testing.T) {
+	testkit.Long(t)
 	const check = "damaged-snapshot/restore/checkpoint-layers-layer_x.qcow2/flipped-bit"
 	report := qualify(t, 1, nil, append(small, "--target", "microsandbox", "--set", "integrity=false", "--check", check)...)
 	expect(t, report, check, reports.Fail, "silently wrong", "/.wakeproof")
@@ -91,6 +93,7 @@ func TestAnOldReleaseLacksSuspension(t *testing.T) {
 }
 
 func TestTheCommandProviderAloneDrivesMsb(t *testing.T) {
+	testkit.Long(t)
 	bin := filepath.Dir(defaultRelease(t).Runtime)
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	example := filepath.Join(testkit.Root(t), "docs", "examples", "msb-command.yaml")

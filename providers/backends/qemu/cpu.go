@@ -81,7 +81,7 @@ func (b *Backend) checkCPU(ctx context.Context, m machine, had guestCPU) error {
 	if had.Host == "" {
 		return nil
 	}
-	return m.withMonitor(ctx, statusSocket, func(mon *monitor) error {
+	err := m.withMonitor(ctx, statusSocket, func(mon *monitor) error {
 		if had.Host == hostCPU(mon) {
 			return nil
 		}
@@ -95,4 +95,8 @@ func (b *Backend) checkCPU(ctx context.Context, m machine, had guestCPU) error {
 		}
 		return err
 	})
+	if disconnected(err) {
+		return nil // QEMU has ended, and the restore will say why.
+	}
+	return err
 }
