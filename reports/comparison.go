@@ -37,7 +37,7 @@ type Shift struct {
 	CandidateMS Millis `json:"candidate_median_ms"`
 	// Median is the relative change of the median: 0.2 is 20% slower.
 	Median Estimate `json:"median"`
-	// Tail is the change in the share of samples above twice the baseline's median: 0.05 is five points.
+	// Tail is the change in the share of slow samples: 0.05 is five points.
 	Tail Estimate `json:"tail"`
 }
 

@@ -59,17 +59,19 @@ func TestBenchAndCompareRefuseBadUsage(t *testing.T) {
 	t.Parallel()
 	const bench, compare = "bench --target gvisor ", "compare --baseline gvisor --candidate gvisor "
 	for args, want := range map[string]string{
-		bench + "--samples 0":                               "--samples is 0",
-		bench + "--metric wake":                             `unknown latency "wake"`,
-		bench + "--live 1GiB":                               "does not fit",
-		bench + "--cache hot":                               "cold or warm",
-		bench + "--rewrite NaN":                             "from 0 to 75",
-		bench + "--concurrency 0":                           "--concurrency is 0",
-		compare + "--threshold 0":                           "--threshold",
-		compare + "--scenario speed":                        "unknown scenario",
-		compare + "--set-baseline size=1":                   "baseline: ",
-		"qualify --target gvisor --scenario cross-version":  "wakeproof compare",
-		"qualify --target gvisor --set budgets.wake.p50=1s": `budgets: unknown latency "wake"`,
+		bench + "--samples 0":                                "--samples is 0",
+		bench + "--metric wake":                              `unknown latency "wake"`,
+		bench + "--live 1GiB":                                "does not fit",
+		bench + "--cache hot":                                "cold or warm",
+		bench + "--rewrite NaN":                              "from 0 to 75",
+		bench + "--concurrency 0":                            "--concurrency is 0",
+		compare + "--threshold 0":                            "--threshold",
+		compare + "--metric turn-start":                      "must be one of suspend",
+		compare + "--metric resume --scenario cross-version": "needs the scenario latency",
+		compare + "--scenario speed":                         "unknown scenario",
+		compare + "--set-baseline size=1":                    "baseline: ",
+		"qualify --target gvisor --scenario cross-version":   "wakeproof compare",
+		"qualify --target gvisor --set budgets.wake.p50=1s":  `budgets: unknown latency "wake"`,
 	} {
 		if got := testkit.Run(t, 2, append(strings.Fields(args), "--out", t.TempDir())...).Stderr; !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", args, got, want)

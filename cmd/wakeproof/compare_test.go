@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -58,10 +59,13 @@ func TestCompareFailsASlowHelperAndNamesTheMetric(t *testing.T) {
 	t.Parallel()
 	// Three times as slow, so that no load on the host can hide it; 14 pairs forgive one that does.
 	slow := alteredHelper(t, "slow-helper.sh", "WP_SLOW_PERCENT=200")
-	run := compareGVisor(t, 1, "--set-candidate", slow, "--scenario", "latency", "--samples", "14")
+	run := compareGVisor(t, 1, "--set-candidate", slow, "--scenario", "latency", "--samples", "14", "--metric", "resume,Resume-Read")
 	failure := run.want(t, "", "latency/no-slower/resume-read", "fail", "resume-read: median +")
-	if !strings.Contains(failure.Reproduce, "--set-candidate helper=") {
+	if !strings.Contains(failure.Reproduce, "--set-candidate helper=") || !strings.Contains(failure.Reproduce, "--metric resume,resume-read") {
 		t.Errorf("the reproduction is %q", failure.Reproduce)
+	}
+	if len(run.Comparison.Metrics) != 2 || !regexp.MustCompile(`(?m)^  slower +resume`).MatchString(run.stdout) {
+		t.Errorf("it said:\n%s", run.stdout)
 	}
 	for _, side := range []reports.Side{reports.Baseline, reports.Candidate} {
 		if l := run.Latency(reports.Series{Name: reports.Resume, Side: side, Cache: reports.Cold}); len(l.SamplesMS) != 14 {

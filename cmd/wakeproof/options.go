@@ -107,7 +107,7 @@ func (f *runFlags) options(cmd *cobra.Command, targetName, profile string, more 
 		return runner.Options{}, err
 	}
 	opts := runner.Options{
-		Command: cmd.Name(), Seed: f.seed, Out: f.out, WorkDir: f.workDir, RequireKVM: f.requireKVM, Progress: os.Stderr, Jobs: f.jobs,
+		Command: cmd.Name(), Seed: f.seed, Out: f.out, WorkDir: f.workDir, RequireKVM: f.requireKVM, Progress: os.Stderr, Verbose: f.verbose, Jobs: f.jobs,
 		Database: cmp.Or(f.database, postgres.SourceFromEnv()),
 	}
 	if err := postgres.CheckSource(opts.Database); err != nil {

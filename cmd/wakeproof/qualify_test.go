@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers/host/proc"
@@ -36,7 +37,14 @@ func TestThreeShardsMergeToOneWholeQuickRun(t *testing.T) {
 	testkit.Long(t)
 	t.Parallel()
 	whole, merged := t.TempDir(), t.TempDir()
-	testkit.Run(t, 0, "qualify", "--target", "qemu", "--seed", "7", "--out", whole)
+	said := testkit.Run(t, 0, "qualify", "--target", "qemu", "--seed", "7", "--out", whole)
+	lines := strings.Split(said.Stdout+said.Stderr, "\n")
+	if len(lines) > 40 || slices.ContainsFunc(lines, func(line string) bool { return utf8.RuneCountInString(line) > 100 && !strings.Contains(line, whole) }) {
+		t.Errorf("it printed more than 40 lines of 100 columns:\n%s%s", said.Stderr, said.Stdout)
+	}
+	if resumes := loadReport(t, whole).Latency(reports.Series{Name: reports.Resume, Cache: reports.Cold}).SamplesMS; len(resumes) < 10 {
+		t.Errorf("it timed %d resumes", len(resumes))
+	}
 	merge := []string{"report", "merge", "--out", merged}
 	for i := range 3 {
 		out := t.TempDir()
@@ -201,7 +209,7 @@ func startEndless(t *testing.T, work string) endless {
 	t.Helper()
 	run := endless{out: t.TempDir()}
 	run.marker = "TEST_RUN=" + run.out
-	run.Cmd = exec.Command(testkit.Binary(t, "wakeproof"), "qualify", "--target", "qemu", "--scenario", "ram-challenge", "--repeat", "100000", "--out", run.out, "--work-dir", work)
+	run.Cmd = exec.Command(testkit.Binary(t, "wakeproof"), "qualify", "--target", "qemu", "--scenario", "ram-challenge", "--repeat", "100000", "--verbose", "--out", run.out, "--work-dir", work)
 	run.Env = append(os.Environ(), run.marker)
 	progress, err := run.StderrPipe()
 	if err == nil {

@@ -28,7 +28,7 @@ func (p Plan) Budget(b Budget, l reports.Latency) (observed string, verdict repo
 		samples[i] = reports.Millis(math.Inf(1))
 	}
 	samples = append(samples, l.SamplesMS...)
-	return replay(p, len(samples), func(n int) (string, reports.Verdict) {
+	look := func(n int) (string, reports.Verdict) {
 		d := reports.NewDistribution(samples[:n])
 		low, high := reports.Millis(d.Lower(b.Percentile, p.failRisk())), reports.Millis(d.Upper(b.Percentile, p.passRisk()))
 		text := fmt.Sprintf("p%g of %d samples is at least %s", b.Percentile, n, max(low, 0))
@@ -41,5 +41,18 @@ func (p Plan) Budget(b Budget, l reports.Latency) (observed string, verdict repo
 			text += fmt.Sprintf("; %d operations failed", l.Failures)
 		}
 		return text, decide(high <= b.Limit, low > b.Limit)
-	})
+	}
+	// Short of the first look, it describes the samples and decides nothing.
+	observed, _ = look(min(len(samples), p.Looks[0]))
+	verdict = reports.Inconclusive
+	for _, n := range p.Looks {
+		if n > len(samples) || verdict == reports.Fail {
+			break
+		}
+		// A failure is final, and a pass yields only to a later failure.
+		if text, v := look(n); verdict == reports.Inconclusive || v != reports.Inconclusive {
+			observed, verdict = text, v
+		}
+	}
+	return observed, verdict
 }

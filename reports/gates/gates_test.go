@@ -55,33 +55,88 @@ func TestBudget(t *testing.T) {
 	}
 }
 
+var usual = Rules{Threshold: DefaultThreshold, Metrics: 4, Limit: LastLook}
+
+// tried takes all the pairs, as a comparison does while another metric is undecided.
+func (r Rules) tried(baseline, candidate []reports.Millis) *Trial {
+	t := r.Start("resume")
+	for i := range candidate {
+		t.Add(baseline[i], candidate[i])
+	}
+	return t
+}
+
 func TestShift(t *testing.T) {
 	const pass, fail, open = reports.Pass, reports.Fail, reports.Inconclusive
+	fewest := usual.PairsToPass()
 	for name, test := range map[string]struct {
 		candidate    []reports.Millis
 		median, tail reports.Verdict
 		pairs        int
 	}{
-		"the same":                {steady(100, 100, 0, 0), pass, pass, 100},
-		"too few to see the tail": {steady(99, 100, 0, 0), pass, open, 50},
+		"no samples":              {nil, open, open, 0},
+		"the same":                {steady(fewest, 100, 0, 0), pass, pass, 74},
+		"too few to see the tail": {steady(fewest-1, 100, 0, 0), pass, open, 73},
 		"faster":                  {steady(100, 40, 0, 0), pass, pass, 100},
 		"within the threshold":    {steady(100, 109, 0, 0), pass, pass, 100},
-		"beyond it":               {steady(800, 111, 0, 0), fail, open, 25},
-		"a slow tenth":            {steady(800, 100, 10, 300), pass, fail, 200},
+		"beyond it":               {steady(800, 111, 0, 0), fail, open, 13},
+		"a slow eighth":           {steady(800, 100, 8, 260), pass, fail, 96},
 		"a slow hundredth":        {steady(800, 100, 100, 300), pass, pass, 800},
-		"slow only after a pass":  {append(steady(100, 100, 0, 0), steady(100, 100, 2, 300)...), pass, fail, 200},
+		"slow only after a pass":  {append(steady(100, 100, 0, 0), steady(100, 100, 2, 300)...), pass, fail, 124},
 	} {
-		got := NewPlan(FirstLook, LastLook, 8).Shift("resume", DefaultThreshold, steady(800, 100, 0, 0), test.candidate)
+		got := usual.tried(steady(800, 100, 0, 0), test.candidate).Shift()
 		if got.Median.Verdict != test.median || got.Tail.Verdict != test.tail || got.Pairs != test.pairs || got.Verdict != Combined(test.median, test.tail) {
 			t.Errorf("%s: got %+v", name, got)
+		}
+		for margin, e := range map[float64]reports.Estimate{DefaultThreshold: got.Median, tailMargin: got.Tail} {
+			if b := e.Bounds; e.Verdict == pass && b.High > margin || e.Verdict == fail && b.Low <= 0 || b != nil && (b.Low > e.Value || b.High < e.Value) {
+				t.Errorf("%s: %+v does not agree with its bounds %+v", name, e, b)
+			}
 		}
 	}
 }
 
-func TestNothingIsDecidedBeforeTheFirstLook(t *testing.T) {
-	for _, n := range []int{0, 1, FirstLook - 1} {
-		if got := NewPlan(FirstLook, LastLook, 2).Shift("resume", DefaultThreshold, steady(n, 1, 0, 0), steady(n, 900, 0, 0)); got.Verdict != reports.Inconclusive {
-			t.Errorf("%d pairs: %+v", n, got)
+// The host gets five times as slow, so that late samples of both sides are far above any median.
+func TestTheTailIsJudgedWithinPairs(t *testing.T) {
+	for slowEighth, want := range map[reports.Millis]reports.Verdict{1: reports.Pass, 3: reports.Fail} {
+		baseline, candidate := make([]reports.Millis, 100), steady(100, 1, 8, slowEighth)
+		for i := range baseline {
+			baseline[i] = reports.Millis(500 + 20*i)
+			candidate[i] *= baseline[i]
+		}
+		if got := usual.tried(baseline, candidate).Shift(); got.Tail.Verdict != want {
+			t.Errorf("with every eighth %g times as slow: %+v", slowEighth, got)
+		}
+	}
+}
+
+func TestARaisedThresholdHoldsForTheTailToo(t *testing.T) {
+	rules := Rules{Threshold: 0.5, Metrics: 1, Limit: LastLook}
+	if got := rules.tried(steady(100, 100, 0, 0), steady(100, 149, 0, 0)).Shift(); got.Verdict != reports.Pass {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAnExactCountIsJudgedOnlyAtItsEnd(t *testing.T) {
+	rules := Rules{Threshold: DefaultThreshold, Metrics: 4, Limit: 59, Exact: true}
+	for took, want := range map[reports.Millis]reports.Verdict{100: reports.Pass, 900: reports.Fail} {
+		trial := rules.tried(steady(58, 100, 0, 0), steady(58, took, 0, 0))
+		early, left := trial.Verdict(), trial.PairsLeft()
+		if trial.Add(100, took); early != reports.Inconclusive || left != 1 || trial.Verdict() != want || rules.PairsToPass() != 59 {
+			t.Errorf("%s with %d pairs left, and then %+v", early, left, trial.Shift())
+		}
+	}
+}
+
+func TestPairsLeftIsNearWhatItTakes(t *testing.T) {
+	for name, candidate := range map[string][]reports.Millis{"the same": steady(800, 100, 0, 0), "a slow eighth": steady(800, 100, 8, 260)} {
+		trial := usual.tried(steady(40, 100, 0, 0), candidate[:40])
+		guess, took := trial.PairsLeft(), 0
+		for ; trial.Verdict() == reports.Inconclusive; took++ {
+			trial.Add(100, candidate[40+took])
+		}
+		if guess < took*2/3 || guess > took*3/2 || trial.PairsLeft() != 0 {
+			t.Errorf("%s: guessed %d, and it took %d", name, guess, took)
 		}
 	}
 }
@@ -99,7 +154,15 @@ func TestRepeatedLooksKeepToTheStatedRisks(t *testing.T) {
 		}
 		return samples
 	}
-	plan := NewPlan(FirstLook, LastLook, GatesPerMetric)
+	// A comparison ends at its first verdict.
+	shift := func(baseline, candidate []reports.Millis) reports.Verdict {
+		trial := Rules{Threshold: DefaultThreshold, Metrics: 1, Limit: LastLook}.Start("")
+		for i := 0; i < LastLook && trial.Verdict() == reports.Inconclusive; i++ {
+			trial.Add(baseline[i], candidate[i])
+		}
+		return trial.Verdict()
+	}
+	plan := NewPlan(FirstLook, LastLook, 1)
 	for name, test := range map[string]struct {
 		trial func() reports.Verdict
 		wrong []reports.Verdict
@@ -109,13 +172,13 @@ func TestRepeatedLooksKeepToTheStatedRisks(t *testing.T) {
 			return v
 		}, []reports.Verdict{reports.Pass, reports.Fail}},
 		"a median 10% higher": {func() reports.Verdict {
-			return plan.Shift("", DefaultThreshold, draw(100, 0), draw(110, 0)).Verdict
+			return shift(draw(100, 0), draw(110, 0))
 		}, []reports.Verdict{reports.Pass, reports.Fail}},
 		"a tail five points heavier": {func() reports.Verdict {
-			return plan.Shift("", DefaultThreshold, draw(100, 0.03), draw(100, 0.08)).Verdict
+			return shift(draw(100, 0.03), draw(100, 0.08))
 		}, []reports.Verdict{reports.Pass}},
 		"equally heavy tails": {func() reports.Verdict {
-			return plan.Shift("", DefaultThreshold, draw(100, 0.15), draw(100, 0.15)).Verdict
+			return shift(draw(100, 0.15), draw(100, 0.15))
 		}, []reports.Verdict{reports.Fail}},
 	} {
 		shares := map[reports.Verdict]float64{}

@@ -14,13 +14,13 @@ const (
 	LastLook  = 800
 )
 
-// The chances of a wrong verdict that a whole plan may take.
+// The chances of a wrong verdict that all budgets, or a whole comparison, may take.
 const (
 	falsePass  = reports.Risk
 	falseAlarm = 0.01
 )
 
-// Plan fixes, before the first sample, the sample counts at which gates are judged. To look again
+// Plan fixes, before the first sample, the sample counts at which budgets are judged. To look again
 // until the answer pleases would inflate both kinds of error, so the looks share each risk.
 type Plan struct {
 	Looks []int
@@ -45,26 +45,6 @@ func (p Plan) Limit() int { return p.Looks[len(p.Looks)-1] }
 func (p Plan) passRisk() float64 { return falsePass / float64(len(p.Looks)) }
 
 func (p Plan) failRisk() float64 { return falseAlarm / float64(len(p.Looks)*p.Gates) }
-
-// replay judges at each look that the samples reach. A failure is final, and a pass yields only to
-// a later failure. Short of the first look, it describes the samples and decides nothing.
-func replay[T any](p Plan, samples int, look func(n int) (T, reports.Verdict)) (T, reports.Verdict) {
-	if samples < p.Looks[0] {
-		result, _ := look(samples)
-		return result, reports.Inconclusive
-	}
-	var result T
-	verdict := reports.Inconclusive
-	for _, n := range p.Looks {
-		if n > samples || verdict == reports.Fail {
-			break
-		}
-		if now, v := look(n); verdict == reports.Inconclusive || v != reports.Inconclusive {
-			result, verdict = now, v
-		}
-	}
-	return result, verdict
-}
 
 // Combined is the verdict of several gates together. While it is inconclusive, more samples may help.
 func Combined(verdicts ...reports.Verdict) reports.Verdict {

@@ -2,9 +2,9 @@ package gates
 
 import (
 	"fmt"
-	"math"
+	"sort"
 
-	"gonum.org/v1/gonum/mathext"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -12,91 +12,141 @@ import (
 // DefaultThreshold is the rise of a median that counts as a regression.
 const DefaultThreshold = 0.10
 
-// GatesPerMetric counts the median and the tail.
-const GatesPerMetric = 2
-
 const (
-	// A sample is in the tail when it exceeds the baseline's median by this factor.
-	tailFactor = 2
-	// tailMargin is the rise in the tail's share that is tolerated.
-	tailMargin = 0.05
+	// A sample begins to count as slow when it exceeds the other one of its pair by the first factor,
+	// and counts in full from the second. A sharp line would make noise of all that falls near it.
+	slowFrom, slowInFull = 1.25, 2.75
+	// An excess of slow samples passes below tailMargin, and otherwise fails above tailFloor. That is
+	// not zero, because a rise of the median that is tolerated adds a little to the tail.
+	tailFloor, tailMargin = 0.01, 0.05
 )
 
-// Shift judges one metric. baseline[i] and candidate[i] must have been taken one after the other,
-// in random order: whatever the host was doing then slowed both, and drops out.
-func (p Plan) Shift(name string, threshold float64, baseline, candidate []reports.Millis) reports.Shift {
-	shift, verdict := replay(p, min(len(baseline), len(candidate)), func(n int) (reports.Shift, reports.Verdict) {
-		s := reports.Shift{Name: name, Pairs: n}
-		s.Median.Verdict, s.Tail.Verdict = reports.Inconclusive, reports.Inconclusive
-		if n > 0 {
-			s.BaselineMS = reports.Millis(reports.NewDistribution(baseline[:n]).Percentile(50))
-			s.CandidateMS = reports.Millis(reports.NewDistribution(candidate[:n]).Percentile(50))
-			s.Median = p.median(threshold, baseline[:n], candidate[:n])
-			s.Tail = p.tail(tailFactor*s.BaselineMS, baseline[:n], candidate[:n])
-		}
-		return s, Combined(s.Median.Verdict, s.Tail.Verdict)
-	})
-	shift.Verdict = verdict
-	return shift
+// Rules are those of one comparison.
+type Rules struct {
+	// Threshold is the rise of a median that fails: 0.1 is 10%.
+	Threshold float64
+	// Metrics is how many are judged, any one of which fails the run.
+	Metrics int
+	// Limit is the most pairs that are taken. With Exact, they are judged only then, and otherwise after each.
+	Limit int
+	Exact bool
 }
 
-// median bounds the median of the pairs' relative changes.
-func (p Plan) median(threshold float64, baseline, candidate []reports.Millis) reports.Estimate {
-	changes := make([]float64, len(baseline))
+// Trial judges one metric as its pairs come in.
+type Trial struct {
+	rules               Rules
+	name                string
+	baseline, candidate []reports.Millis
+	median, tail        gate
+}
+
+// Start begins the trial of a metric. The tail gets most of each risk for an early verdict: halving a
+// risk costs the median one more pair, and the tail one more of its rare samples.
+func (r Rules) Start(name string) *Trial {
+	alarm := falseAlarm / float64(r.Metrics)
+	medianPass, medianFail := risk{0.2 * falsePass, 0.2 * falsePass}, risk{0.12 * alarm, 0.08 * alarm}
+	tailPass, tailFail := risk{0.7 * falsePass, 0.2 * falsePass}, risk{0.7 * alarm, 0.1 * alarm}
+	if r.Exact {
+		medianPass, medianFail = risk{atLast: falsePass}, risk{atLast: alarm / 2}
+		tailPass, tailFail = medianPass, medianFail
+	}
+	return &Trial{rules: r, name: name, median: newGate(0, 0, r.Limit, medianPass, medianFail), tail: newGate(tailFloor, tailMargin, r.Limit, tailPass, tailFail)}
+}
+
+func ratio(baseline, candidate reports.Millis) float64 {
+	return float64(max(candidate, reports.Resolution) / max(baseline, reports.Resolution))
+}
+
+// Add takes a pair, unless the trial has failed. Its samples must have been taken one after the other,
+// in random order: whatever the host was doing then slowed both, and drops out.
+func (t *Trial) Add(baseline, candidate reports.Millis) {
+	if t.Verdict() == reports.Fail {
+		return
+	}
+	t.baseline, t.candidate = append(t.baseline, baseline), append(t.candidate, candidate)
+	r := ratio(baseline, candidate)
+	t.median.add(beyond(r-1, t.rules.Threshold))
+	t.tail.add(t.rules.slowness(r) - t.rules.slowness(1/r))
+}
+
+// beyond is a pair's outcome for the median: more than half are worse just when the median is past the threshold.
+func beyond(change, threshold float64) float64 {
+	if change > threshold {
+		return 1
+	}
+	return -1
+}
+
+// slowness moves with a raised threshold, or the tail would fail a median that is tolerated.
+func (r Rules) slowness(ratio float64) float64 {
+	ratio -= max(r.Threshold-DefaultThreshold, 0)
+	return min(max((ratio-slowFrom)/(slowInFull-slowFrom), 0), 1)
+}
+
+// Verdict is inconclusive as long as more pairs may help.
+func (t *Trial) Verdict() reports.Verdict { return Combined(t.median.verdict, t.tail.verdict) }
+
+// PairsLeft guesses how many more pairs a verdict takes, if they are like those so far.
+func (t *Trial) PairsLeft() (more int) {
+	median, tail := t.median, t.tail
+	for ; len(t.baseline)+more < t.rules.Limit && Combined(median.verdict, tail.verdict) == reports.Inconclusive; more++ {
+		median.weigh(median.expected(more, -1))
+		tail.weigh(tail.expected(more, 0))
+	}
+	return more
+}
+
+// Shift is the record of the trial so far.
+func (t *Trial) Shift() reports.Shift {
+	s := reports.Shift{Name: t.name, Verdict: t.Verdict(), Pairs: len(t.baseline)}
+	if s.Pairs > 0 {
+		s.BaselineMS = reports.Millis(reports.NewDistribution(t.baseline).Percentile(50))
+		s.CandidateMS = reports.Millis(reports.NewDistribution(t.candidate).Percentile(50))
+		s.Median, s.Tail = t.medianChange(), t.tailChange()
+	}
+	s.Median.Verdict, s.Tail.Verdict = t.median.verdict, t.tail.verdict
+	return s
+}
+
+// medianChange bounds the median of the pairs' relative changes by the lowest of them that would
+// pass as the threshold, and the lowest that would not fail.
+func (t *Trial) medianChange() reports.Estimate {
+	changes := make([]float64, len(t.baseline))
 	for i := range changes {
-		changes[i] = float64(max(candidate[i], reports.Resolution)/max(baseline[i], reports.Resolution)) - 1
+		changes[i] = ratio(t.baseline[i], t.candidate[i]) - 1
 	}
 	d := reports.NewDistribution(changes)
-	low, high := max(d.Lower(50, p.failRisk()), -1), d.Upper(50, p.passRisk())
-	e := reports.Estimate{Value: d.Percentile(50), Verdict: decide(high <= threshold, low > threshold)}
-	if !math.IsInf(high, 1) {
-		e.Bounds = &reports.Bounds{Low: low, High: high}
+	outcomes := func(threshold float64) (all []float64) {
+		for _, change := range changes {
+			all = append(all, beyond(change, threshold))
+		}
+		return all
+	}
+	e := reports.Estimate{Value: d.Percentile(50)}
+	thresholds := append([]float64{-1}, d...)
+	low := sort.Search(len(thresholds), func(i int) bool { return !t.median.showsAbove(outcomes(thresholds[i]), 0) })
+	if high := sort.Search(len(d), func(i int) bool { return t.median.showsBelow(outcomes(d[i]), 0) }); high < len(d) {
+		e.Bounds = &reports.Bounds{Low: min(thresholds[low], e.Value), High: max(d[high], e.Value)}
 	}
 	return e
 }
 
-// tail bounds the rise in the share of slow samples. Only pairs in which one side alone was slow
-// bear on it.
-func (p Plan) tail(slow reports.Millis, baseline, candidate []reports.Millis) reports.Estimate {
-	var worse, better int
-	for i := range baseline {
-		switch {
-		case candidate[i] > slow && baseline[i] <= slow:
-			worse++
-		case candidate[i] <= slow && baseline[i] > slow:
-			better++
-		}
+func (t *Trial) tailChange() reports.Estimate {
+	const steps = 10_000
+	margin := func(i int) float64 { return float64(i-steps) / steps }
+	low := sort.Search(2*steps-1, func(i int) bool { return !t.tail.showsAbove(t.tail.outcomes, margin(i+1)) })
+	high := sort.Search(2*steps, func(i int) bool { return t.tail.showsBelow(t.tail.outcomes, margin(i)) })
+	e := reports.Estimate{Value: stat.Mean(t.tail.outcomes, nil)}
+	if high < 2*steps {
+		e.Bounds = &reports.Bounds{Low: min(margin(low), e.Value), High: max(margin(high), e.Value)}
 	}
-	n := len(baseline)
-	bounds := reports.Bounds{Low: -excessAtMost(better, worse, n, p.failRisk()), High: excessAtMost(worse, better, n, p.passRisk())}
-	return reports.Estimate{Value: float64(worse-better) / float64(n), Bounds: &bounds, Verdict: decide(bounds.High < tailMargin, bounds.Low > 0)}
-}
-
-// excessAtMost bounds from above the difference of two shares, a and b of n, that exclude each
-// other. It adds the margins of their exact binomial bounds in quadrature, allowing for the
-// shares' negative correlation.
-func excessAtMost(a, b, n int, risk float64) float64 {
-	shareA, shareB := float64(a)/float64(n), float64(b)/float64(n)
-	up, down := shareAtMost(a, n, risk)-shareA, shareB-(1-shareAtMost(n-b, n, risk))
-	opposition := 0.0
-	if a > 0 && b > 0 {
-		opposition = math.Sqrt(shareA * shareB / ((1 - shareA) * (1 - shareB)))
-	}
-	return shareA - shareB + math.Sqrt(up*up+down*down+2*opposition*up*down)
-}
-
-// shareAtMost is the Clopper-Pearson upper bound on a share seen k times in n.
-func shareAtMost(k, n int, risk float64) float64 {
-	if k == n {
-		return 1
-	}
-	return mathext.InvRegIncBeta(float64(k+1), float64(n-k), 1-risk)
+	return e
 }
 
 // Describe words a shift as a check's expected and observed values.
-func Describe(s reports.Shift, threshold float64) (expected, observed string) {
-	expected = fmt.Sprintf("the median of %s rises by %.4g%% at most, and the share of samples above %d times the baseline's median by less than %g points",
-		s.Name, 100*threshold, tailFactor, 100*tailMargin)
+func (r Rules) Describe(s reports.Shift) (expected, observed string) {
+	expected = fmt.Sprintf("the median of %s rises by %.4g%% at most, and the share of samples that take about twice as long as their partner, or longer, by less than %g points",
+		s.Name, 100*r.Threshold, 100*tailMargin)
 	if s.Pairs == 0 {
 		return expected, "no samples"
 	}
@@ -105,5 +155,10 @@ func Describe(s reports.Shift, threshold float64) (expected, observed string) {
 	return expected, observed
 }
 
-// PairsToPass is the fewest pairs with which the tail can pass.
-func (p Plan) PairsToPass() int { return reports.SamplesNeeded(100*(1-tailMargin), p.passRisk()) }
+// PairsToPass is the fewest pairs with which equal sides can pass.
+func (r Rules) PairsToPass() int {
+	return sort.Search(LastLook, func(n int) bool {
+		r.Limit = n
+		return r.Start("").tail.showsBelow(make([]float64, n), tailMargin)
+	})
+}

@@ -67,15 +67,17 @@ func interleave(random *rand.Rand, samples map[string][]reports.Millis) map[stri
 
 // ours samples until there is a verdict, and says how many pairs that took.
 func ours(drawn map[string]*sides) (verdict reports.Verdict, pairs int) {
-	plan := NewPlan(FirstLook, LastLook, GatesPerMetric*len(comparedMetrics))
-	for _, pairs = range plan.Looks {
+	rules, trials := Rules{Threshold: DefaultThreshold, Metrics: len(comparedMetrics), Limit: LastLook}, map[string]*Trial{}
+	for metric := range drawn {
+		trials[metric] = rules.Start(metric)
+	}
+	for verdict = reports.Inconclusive; verdict == reports.Inconclusive && pairs < rules.Limit; pairs++ {
 		var verdicts []reports.Verdict
 		for metric, s := range drawn {
-			verdicts = append(verdicts, plan.Shift(metric, DefaultThreshold, s.baseline[:pairs], s.candidate[:pairs]).Verdict)
+			trials[metric].Add(s.baseline[pairs], s.candidate[pairs])
+			verdicts = append(verdicts, trials[metric].Verdict())
 		}
-		if verdict = Combined(verdicts...); verdict != reports.Inconclusive {
-			break
-		}
+		verdict = Combined(verdicts...)
 	}
 	return verdict, pairs
 }
@@ -122,11 +124,13 @@ func TestSimulation(t *testing.T) {
 		minPass       float64
 		minFail       float64
 		maxFail       float64
+		// maxPairs bounds the median number that a verdict takes.
+		maxPairs float64
 	}{
-		{"the same", metrics, 0, 1, 0.90, 0, 0.01},
-		{"one metric 3% slower", metrics, 1, 1.03, 0, 0, 0.01},
-		{"one metric 20% slower", metrics, 1, 1.2, 0, 0.95, 1},
-		{"one resume in ten takes 3 times as long", []string{"Resume"}, 0.1, 3, 0, 0.95, 1},
+		{"the same", metrics, 0, 1, 0.95, 0, 0.01, 200},
+		{"one metric 3% slower", metrics, 1, 1.03, 0, 0, 0.01, 250},
+		{"one metric 20% slower", metrics, 1, 1.2, 0, 0.99, 1, 60},
+		{"one resume in ten takes 3 times as long", []string{"Resume"}, 0.1, 3, 0, 0.97, 1, 350},
 	} {
 		random := rand.New(rand.NewPCG(uint64(seed), 7))
 		verdicts, alarms, taken := map[reports.Verdict]float64{}, [2]float64{}, []float64{}
@@ -153,10 +157,14 @@ func TestSimulation(t *testing.T) {
 		if pass, fail := verdicts[reports.Pass]/n, verdicts[reports.Fail]/n; pass < test.minPass || fail < test.minFail || fail > test.maxFail {
 			t.Errorf("%s: passes %.3f and fails %.3f of the time", test.name, pass, fail)
 		}
+		median := reports.NewDistribution(taken).Percentile(50)
+		if median > test.maxPairs {
+			t.Errorf("%s: a verdict takes %g pairs", test.name, median)
+		}
 		percent := func(count float64) string { return fmt.Sprintf("%.1f%%", 100*count/n) }
 		table.Rows = append(table.Rows, []string{
 			test.name, percent(verdicts[reports.Pass]), percent(verdicts[reports.Inconclusive]), percent(verdicts[reports.Fail]),
-			fmt.Sprint(reports.NewDistribution(taken).Percentile(50)), percent(alarms[0]), percent(alarms[1]),
+			fmt.Sprint(median), percent(alarms[0]), percent(alarms[1]),
 		})
 	}
 	table.Markdown(t.Output())

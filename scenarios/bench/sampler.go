@@ -37,16 +37,29 @@ type stopwatch struct {
 	latencies []string
 	// suspends says that it needs suspension, and that live memory and the cache bear on it.
 	suspends bool
-	// start prepares guests. Each call of round takes one sample for each concurrent sandbox.
-	start func(ctx context.Context, m *sampler) (round func(context.Context) error, err error)
+	// start prepares all but the guests.
+	start func(ctx context.Context, m *sampler) (*rig, error)
 }
+
+// rig is a stopwatch at work.
+type rig struct {
+	// renew replaces the guests that last from round to round, if there are such, or starts the first.
+	renew func(context.Context) error
+	// round takes one sample for each concurrent sandbox.
+	round func(context.Context) error
+}
+
+// lifetime is how many timed cycles a sandbox gets. Some runtimes slow down with each, and that is for
+// snapshot-cycles to find: here it would make a latency depend on the number of samples.
+const lifetime = 10
 
 var stopwatches = []*stopwatch{cycleWatch, createWatch, wakeWatch, firstTurnWatch}
 
 // Latencies lists what can be measured.
-func Latencies() []string {
-	var names []string
-	for _, w := range stopwatches {
+func Latencies() []string { return latenciesOf(stopwatches) }
+
+func latenciesOf(watches []*stopwatch) (names []string) {
+	for _, w := range watches {
 		names = append(names, w.latencies...)
 	}
 	return names
@@ -70,8 +83,11 @@ type sampler struct {
 	on   *install.Installation
 	side reports.Side
 
-	round   func(context.Context) error
-	rounds  int
+	rig *rig
+	// rounds counts all that were timed, and age those of the present guests.
+	rounds, age int
+	// warming says that the round under way is not timed.
+	warming bool
 	broken  bool
 	closers []func(context.Context) error
 }
@@ -110,22 +126,47 @@ func (m *sampler) count() int {
 }
 
 // extend samples until there are n.
-func (m *sampler) extend(ctx context.Context, n int) (err error) {
-	defer func() { m.broken = m.broken || err != nil }()
+func (m *sampler) extend(ctx context.Context, n int) error {
 	for m.count() < n {
-		if m.round == nil {
-			if err := m.RoomFor(m.point.Memory, m.point.Concurrency); err != nil {
-				return err
-			}
-			if m.round, err = m.watch.start(ctx, m); err != nil {
-				return err
-			}
+		m.Reached(m.watch.name+" sample", m.count()+1, n)
+		if err := runner.Sequence(ctx, m.ready, m.takeRound); err != nil {
+			return err
 		}
-		m.rounds++
-		m.Progressf("%s, sample %d", strings.TrimSpace(string(m.side)+" "+m.watch.name), m.count()+1)
-		if err := m.round(ctx); err != nil {
-			return fmt.Errorf("%s, round %d: %w", m.watch.name, m.rounds, err)
+	}
+	return nil
+}
+
+// ready sees to it that there are guests, and that they are young.
+func (m *sampler) ready(ctx context.Context) (err error) {
+	defer func() { m.broken = m.broken || err != nil }()
+	first := m.rig == nil
+	if first {
+		if err := m.RoomFor(m.point.Memory, m.point.Concurrency); err != nil {
+			return err
 		}
+		if m.rig, err = m.watch.start(ctx, m); err != nil {
+			return err
+		}
+	}
+	if m.rig.renew == nil || !first && m.age < lifetime {
+		return nil
+	}
+	m.age = 0
+	// A sandbox's first suspend may have much more to write. One in every lifetime would be a tail of
+	// our own making, unless it is set against the same of another side.
+	if err := m.rig.renew(ctx); err != nil || first || m.side != "" {
+		return err
+	}
+	m.warming = true
+	defer func() { m.warming = false }()
+	return m.rig.round(ctx)
+}
+
+func (m *sampler) takeRound(ctx context.Context) error {
+	m.rounds, m.age = m.rounds+1, m.age+1
+	if err := m.rig.round(ctx); err != nil {
+		m.broken = true
+		return fmt.Errorf("%s, round %d: %w", m.watch.name, m.rounds, err)
 	}
 	return nil
 }
@@ -133,7 +174,7 @@ func (m *sampler) extend(ctx context.Context, n int) (err error) {
 // stop removes the sampler's guests, so that they weigh on no later samples.
 func (m *sampler) stop(ctx context.Context) error {
 	closers := m.closers
-	m.round, m.closers = nil, nil
+	m.rig, m.closers = nil, nil
 	var err error
 	for _, stop := range slices.Backward(closers) {
 		err = errors.Join(err, stop(ctx))
@@ -143,7 +184,7 @@ func (m *sampler) stop(ctx context.Context) error {
 
 // note records a timed operation, unless the run itself was ended under it, and passes its error on.
 func (m *sampler) note(ctx context.Context, latency string, t runner.Timing, err error) error {
-	if t.Cycle = m.rounds; ctx.Err() == nil {
+	if t.Cycle = m.rounds; ctx.Err() == nil && (err != nil || !m.warming) {
 		m.Sample(m.series(latency), accounted(t), err)
 	}
 	return err

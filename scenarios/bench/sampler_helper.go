@@ -34,8 +34,8 @@ func (m *sampler) writes() challenge.Step {
 	return challenge.Step{Fraction: m.point.RewritePercent / 100}
 }
 
-func startCreates(_ context.Context, m *sampler) (func(context.Context) error, error) {
-	return func(ctx context.Context) error {
+func startCreates(_ context.Context, m *sampler) (*rig, error) {
+	return &rig{round: func(ctx context.Context) error {
 		guests := make([]*sandbox.Sandbox, m.point.Concurrency)
 		return m.together(
 			func(i int) (err error) {
@@ -48,7 +48,7 @@ func startCreates(_ context.Context, m *sampler) (func(context.Context) error, e
 			},
 			func(i int) error { return guests[i].Close(ctx) },
 		)
-	}, nil
+	}}, nil
 }
 
 // timedGuest is a sandbox with the measurements of the cycle that it is in.
@@ -59,20 +59,27 @@ type timedGuest struct {
 }
 
 // startCycles verifies every page in every cycle: a resume that is fast because it is wrong is a failure.
-func startCycles(ctx context.Context, m *sampler) (func(context.Context) error, error) {
+func startCycles(_ context.Context, m *sampler) (*rig, error) {
 	guests := make([]timedGuest, m.point.Concurrency)
-	for i := range guests {
-		b, err := m.newSandbox()
-		if err != nil {
-			return nil, err
-		}
-		guests[i].Sandbox = b
-		m.closers = append(m.closers, func(ctx context.Context) error {
-			if m.broken { // The session removes it, or keeps it for --keep.
+	closeAll := func(ctx context.Context) error {
+		return m.together(func(i int) error {
+			if guests[i].Sandbox == nil || m.broken { // The session removes it, or keeps it for --keep.
 				return nil
 			}
-			return b.Close(ctx)
+			return guests[i].Close(ctx)
 		})
+	}
+	m.closers = append(m.closers, closeAll)
+	renew := func(ctx context.Context) (err error) {
+		if err := closeAll(ctx); err != nil {
+			return err
+		}
+		for i := range guests { // One after the other, for their seeds.
+			if guests[i].Sandbox, err = m.newSandbox(); err != nil {
+				return err
+			}
+		}
+		return m.together(func(i int) error { return guests[i].Start(ctx) })
 	}
 	round := func(ctx context.Context) error {
 		return m.together(
@@ -104,7 +111,7 @@ func startCycles(ctx context.Context, m *sampler) (func(context.Context) error, 
 			func(i int) error { return runner.Sequence(ctx, guests[i].Workload.Verify, guests[i].Consume) },
 		)
 	}
-	return round, m.together(func(i int) error { return guests[i].Start(ctx) })
+	return &rig{renew: renew, round: round}, nil
 }
 
 func (g *timedGuest) dirty(ctx context.Context, writes challenge.Step) error {

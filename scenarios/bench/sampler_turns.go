@@ -58,7 +58,7 @@ func (m *sampler) patiently(ctx context.Context, steps ...func(ctx context.Conte
 	return nil
 }
 
-func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, error) {
+func startWakes(ctx context.Context, m *sampler) (*rig, error) {
 	// Long enough that, as a rule, no sandbox dozes off again while its neighbours are still timed.
 	p, err := m.startControlPlane(ctx, time.Duration(m.point.Concurrency)*300*time.Millisecond)
 	if err != nil {
@@ -92,25 +92,31 @@ func startWakes(ctx context.Context, m *sampler) (func(context.Context) error, e
 			func(ctx context.Context, i int) error { return workloads[i].Verify(ctx) },
 		)
 	}
-	return round, m.patiently(ctx, func(ctx context.Context, i int) error {
+	replace := func(ctx context.Context, i int) error {
+		if ids[i] != "" {
+			if err := p.Client.Delete(ctx, ids[i]); err != nil {
+				return err
+			}
+		}
 		sb, err := p.Client.Create(ctx, api.Create{})
 		if err != nil {
 			return err
 		}
 		ids[i] = sb.ID
-		held[i], err = challenge.Start(ctx, p.Client.Exec(sb.ID), challenge.Options{Seed: m.Seed(fmt.Sprint("sandbox-", i)), Bytes: int64(m.point.Live)})
+		held[i], err = challenge.Start(ctx, p.Client.Exec(sb.ID), challenge.Options{Seed: m.Seed(fmt.Sprint("sandbox-", i, "-", m.rounds)), Bytes: int64(m.point.Live)})
 		if err != nil {
 			return err
 		}
 		workloads[i], err = sandbox.StartWorkload(ctx, m.Session, m.Install.Target, sandbox.GuestOf(p, sb.ID, p.Client.Exec(sb.ID)))
 		return err
-	})
+	}
+	return &rig{round: round, renew: func(ctx context.Context) error { return m.patiently(ctx, replace) }}, nil
 }
 
-func startFirstTurns(ctx context.Context, m *sampler) (func(context.Context) error, error) {
+func startFirstTurns(ctx context.Context, m *sampler) (*rig, error) {
 	p, err := m.startControlPlane(ctx, 0)
 	ids := make([]providers.SandboxID, m.point.Concurrency)
-	return func(ctx context.Context) error {
+	return &rig{round: func(ctx context.Context) error {
 		return m.patiently(ctx,
 			func(ctx context.Context, i int) error {
 				sb, err := p.Client.Provision(ctx, api.Create{})
@@ -123,7 +129,7 @@ func startFirstTurns(ctx context.Context, m *sampler) (func(context.Context) err
 			},
 			func(ctx context.Context, i int) error { return p.Client.Delete(ctx, ids[i]) },
 		)
-	}, err
+	}}, err
 }
 
 // timeTurn runs an empty Turn, and times its start from since, or else from its acceptance.

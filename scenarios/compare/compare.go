@@ -67,14 +67,12 @@ func (c *Comparison) Run(ctx context.Context, opts runner.Options, catalog runne
 	c.Pairs.Baseline = sides[0].Runner
 	r.Report.Comparison = &reports.Comparison{Baseline: sides[0].Report.Environment, Threshold: c.Pairs.Threshold}
 	for _, side := range sides {
-		r.Say(fmt.Sprintf("the %s, %s:", side.name, side.Options.Target.Name))
 		showSides(r, sides)
 		if err := side.Play(ctx, side.chosen...); err != nil {
 			return finish(fmt.Errorf("the %s: %w", side.name, err))
 		}
 	}
 	showSides(r, sides)
-	r.Say("both:")
 	return finish(cmp.Or(r.Play(ctx, joint...), sides[0].Identify()))
 }
 
@@ -88,6 +86,7 @@ type side struct {
 func (s *side) start(ctx context.Context, whole *runner.Runner, t target.Target, catalog runner.Catalog) (err error) {
 	opts := whole.Options
 	opts.Target, opts.Out, opts.Work = t, filepath.Join(opts.Out, string(s.name)), whole.Work
+	opts.Whole, opts.Side = whole, s.name
 	if s.chosen, err = catalog.Select(opts); err != nil {
 		return err
 	}
@@ -119,6 +118,9 @@ func (c *Comparison) reproduction(opts runner.Options, check string) []string {
 	words = append(words, "--scenario", scenario, "--seed", fmt.Sprint(opts.Seed))
 	if scenario == "latency" {
 		words = append(words, "--threshold", fmt.Sprintf("%.6g", 100*c.Pairs.Threshold))
+		if len(c.Pairs.Metrics) > 0 {
+			words = append(words, "--metric", strings.Join(c.Pairs.Metrics, ","))
+		}
 		if c.Pairs.Samples > 0 {
 			words = append(words, "--samples", fmt.Sprint(c.Pairs.Samples))
 		} else if opts.MaxSamples > 0 {

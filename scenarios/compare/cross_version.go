@@ -33,6 +33,7 @@ var (
 func (c *Comparison) crossVersion() *runner.Scenario {
 	return &runner.Scenario{
 		Name: "cross-version", Compares: true, Needs: []target.Capability{target.Suspension},
+		Takes:   runner.Seconds{40, 40, 40},
 		Summary: "Sandboxes move from baseline to candidate, and back",
 		Checks:  []*runner.Check{upgrade, rollback},
 		Run:     func(ctx context.Context, s *runner.Session) error { return runCrossVersion(ctx, s, c.Pairs.Baseline) },

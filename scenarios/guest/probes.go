@@ -182,7 +182,7 @@ func (run *probeRun) play(ctx context.Context, s *runner.Session, names []probes
 		if names = slices.DeleteFunc(names, faulty); len(names) == 0 {
 			break
 		}
-		s.Progressf("cycle %d of %d", cycle, cycles)
+		s.Reached("cycle", cycle, cycles)
 		if _, err := p.sleepFor(ctx, pause); err != nil {
 			return fmt.Errorf("cycle %d, with the probes %v live: %w", cycle, names, err)
 		}

@@ -90,7 +90,7 @@ func (j Job) Scenario() *runner.Scenario {
 	return &runner.Scenario{
 		Name: Scenario.Name, Checks: []*runner.Check{&check},
 		Run: func(ctx context.Context, s *runner.Session) error {
-			j.seed, j.dir = s.Options.Seed, s.Options.Out
+			j.seed, j.dir, j.Say = s.Options.Seed, s.Options.Out, s.Beside(j.Say)
 			if !j.Real {
 				s.Notef("The backend was simulated: this run qualifies no target.")
 			}

@@ -22,7 +22,7 @@ func (s *Session) record(r *Result) {
 	for i := range check.Events {
 		check.Events[i].Name, check.Events[i].Detail = s.Secrets.Redact(check.Events[i].Name), s.Secrets.Redact(check.Events[i].Detail)
 	}
-	s.progress.finish(*check)
+	s.progress.finish(s, check)
 	i := slices.IndexFunc(s.pending, func(p reports.Planned) bool { return p.Name == check.Name })
 	if i >= 0 {
 		s.pending, s.made = slices.Delete(s.pending, i, i+1), s.made+1
@@ -42,6 +42,7 @@ func (s *Session) record(r *Result) {
 }
 
 func (r *Runner) save() {
+	r.progress.follow(r.Report)
 	r.Report.DurationMS = reports.MillisOf(time.Since(r.Report.StartedAt))
 	_ = r.Report.Save(r.Options.Out) // Finish writes it again, and reports a failure.
 }

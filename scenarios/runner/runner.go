@@ -53,6 +53,11 @@ type Options struct {
 	Keep time.Duration
 	// Progress receives live progress; nil means none.
 	Progress io.Writer
+	// Verbose gives each check a line there, and not only a failure.
+	Verbose bool
+	// Whole, if set, is the comparison of which this run is one Side. They show their progress together.
+	Whole *Runner
+	Side  reports.Side
 	// Settings are recorded in the report beside the target's.
 	Settings map[string]string
 	// MaxSamples is where a latency gate gives up undecided; 0 means gates.LastLook.
@@ -98,7 +103,7 @@ func Run(ctx context.Context, opts Options, chosen ...*Scenario) (*reports.Repor
 // Start records the plan of the scenarios, and prepares the target. From here on the folder holds a
 // valid report, inconclusive until Finish.
 func Start(ctx context.Context, opts Options, chosen ...*Scenario) (*Runner, error) {
-	r := &Runner{Options: opts, Report: newReport(opts), progress: newProgress(opts.Progress), deal: newDeal(opts, chosen)}
+	r := &Runner{Options: opts, Report: newReport(opts), progress: newProgress(opts, chosen), deal: newDeal(opts, chosen)}
 	r.Secrets = secrets.Of(opts.Target.Env)
 	if r.Report.Plan = slices.Clone(r.deal.plan); opts.Shard.Count > 0 {
 		r.Report.Deal = r.deal.digest()
@@ -115,6 +120,7 @@ func Start(ctx context.Context, opts Options, chosen ...*Scenario) (*Runner, err
 		_, finishErr := r.Finish(ctx, err)
 		return nil, cmp.Or(err, finishErr)
 	}
+	r.progress.follow(r.Report)
 	return r, nil
 }
 
@@ -135,7 +141,7 @@ func (r *Runner) claimOut() error {
 
 func (r *Runner) prepare(ctx context.Context) (err error) {
 	opts := r.Options
-	r.progress.begin("preparing " + opts.Target.Name)
+	r.progress.phase("preparing " + opts.Target.Name)
 	if r.Work = opts.Work; r.Work == nil {
 		leftovers, _ := workdir.Clean(ctx, opts.WorkDir, workdir.Cleaning{Databases: []string{opts.Database}}) // Open reports a bad directory.
 		for _, left := range leftovers {
@@ -173,7 +179,7 @@ func (r *Runner) InstallOptions() prepare.Options {
 func (r *Runner) Finish(ctx context.Context, stopped error) (*reports.Report, error) {
 	defer r.outLock.Close()
 	defer r.stop()
-	r.progress.begin("cleaning up")
+	r.progress.phase("cleaning up")
 	var trouble error
 	owned := r.Work != nil && r.Options.Work == nil
 	if owned && !r.Work.Kept() {
@@ -199,6 +205,3 @@ func (r *Runner) Finish(ctx context.Context, stopped error) (*reports.Report, er
 	}
 	return r.Report, nil
 }
-
-// Say prints a line among the progress.
-func (r *Runner) Say(text string) { r.progress.line(text) }

@@ -90,7 +90,7 @@ func (s *Session) Case(ctx context.Context, check *Check, name string, body Chec
 		return reported{error: context.Cause(ctx), check: check}
 	}
 	r, mark := s.newResult(check, s.fullName(check.Name, name)), s.calls.Mark()
-	s.progress.begin(r.Name)
+	s.progress.begin(s, r.Name)
 	err := s.excuse(s.bounded(ctx, check, r, body))
 	s.describe(r, check, err)
 	r.DurationMS = reports.MillisOf(time.Since(r.started))
@@ -149,15 +149,10 @@ func (s *Session) newResult(check *Check, name string) *Result {
 	return r
 }
 
-// Progressf says what a long check is doing.
-func (s *Session) Progressf(format string, args ...any) {
-	s.progress.update(fmt.Sprintf(format, args...))
-}
-
 // Cycles calls cycle n times, counting from 1. It shows the progress, and says which one failed.
 func (s *Session) Cycles(n int, cycle func(i int) error) error {
 	for i := 1; i <= n; i++ {
-		s.Progressf("cycle %d of %d", i, n)
+		s.Reached("cycle", i, n)
 		if err := cycle(i); err != nil {
 			return fmt.Errorf("cycle %d of %d: %w", i, n, err)
 		}

@@ -12,6 +12,10 @@ import (
 // minTrendCycles is the shortest chain that has a beginning and an end to compare.
 const minTrendCycles = 3
 
+// A chain with fewer cycles than fewSamples has the stretches that follow it timed too, so that the
+// run still gives a distribution.
+const fewSamples = 10
+
 var (
 	chain = &runner.Check{
 		Name: "chain", Owner: runner.Runtime, Always: true, Long: true,
@@ -25,7 +29,7 @@ var (
 	}
 	chainCensus = sandbox.CensusCheck("No cycle of the chain changes anything that a program can observe.")
 	backToBack  = &runner.Check{
-		Name: "back-to-back", Owner: runner.Runtime, Only: runner.From(runner.Release), Long: true,
+		Name: "back-to-back", Owner: runner.Runtime, Long: true,
 		About:  []runner.Stage{runner.Suspending, runner.Resuming, runner.Verifying},
 		Proves: "Memory survives stretches of cycles with no delay and no reading in between.",
 		Hint:   "Pages that a lazy restore had not yet loaded are missing from the next snapshot, or two wakes share a token.",
@@ -64,7 +68,7 @@ func hasTrend(p runner.Profile) bool { return p.Cycles >= minTrendCycles }
 // Cycles suspends one guest again and again.
 var Cycles = &runner.Scenario{
 	Name: "snapshot-cycles", From: runner.Quick, Needs: []target.Capability{target.Suspension},
-	Takes:   runner.Seconds{6, 120, 1200},
+	Takes:   runner.Seconds{8, 120, 1200},
 	Summary: "Chained cycles lose nothing, and nothing grows or slows down",
 	Checks:  []*runner.Check{chain, chainCensus, noGrowth, backToBack, idleCost, guestSpeed, latencyTrend},
 	Run:     runSnapshotCycles,
@@ -99,7 +103,7 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 	if err != nil {
 		return err
 	}
-	b.Timed = false
+	b.Timed = cycles < fewSamples
 
 	for _, res := range resources {
 		_ = s.Case(ctx, noGrowth, res.name, func(ctx context.Context, r *runner.Result) error { return c.judgeGrowth(ctx, r, res) })
@@ -114,7 +118,7 @@ func runSnapshotCycles(ctx context.Context, s *runner.Session) error {
 		}
 		return nil
 	})
-	if err != nil {
+	if b.Timed = false; err != nil {
 		return err
 	}
 	_ = s.Check(ctx, idleCost, func(ctx context.Context, r *runner.Result) error { return c.judgeIdling(ctx, r, before.idle) })

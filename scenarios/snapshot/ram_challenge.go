@@ -160,7 +160,6 @@ func runRAMChallenge(ctx context.Context, s *runner.Session) error {
 		}
 		return b.ExpectUnchanged(ctx, before)
 	}))
-	b.Timed = false
 	err = s.Check(ctx, standsStill, func(ctx context.Context, r *runner.Result) error {
 		if err := b.Consume(ctx); err != nil {
 			return err
