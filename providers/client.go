@@ -95,6 +95,8 @@ func complete(req Request, reply Reply) error {
 		return nil
 	case reply.Compute == nil:
 		return errors.New("the reply has no compute")
+	case reply.Compute.Generation == 0 && op == OpCreate:
+		return fmt.Errorf("the reply is about generation 0, not %d, and the helper does not declare the trait generations_from_zero", req.Generation)
 	case reply.Compute.Generation != req.Generation:
 		return fmt.Errorf("the reply is about generation %d, not %d", reply.Compute.Generation, req.Generation)
 	}

@@ -25,6 +25,9 @@ type Allocation struct {
 	StateDir     string       `json:"state_dir"`
 	SnapshotDir  string       `json:"snapshot_dir"`
 	WorkspaceDir string       `json:"workspace_dir"`
+	// FirstGeneration is the one that a helper with Traits.GenerationsFromZero knows as 0. Unset, it
+	// is 1. No helper sees it.
+	FirstGeneration Generation `json:"first_generation,omitempty"`
 }
 
 // Spec describes a guest. A snapshot is only restored under the size and image that it was taken with.

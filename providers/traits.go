@@ -12,12 +12,11 @@ type Traits struct {
 	// WaitsForLock says that commands, reads and observations may wait for the allocation's lock,
 	// and that a command may hold it until it ends.
 	WaitsForLock bool `json:"waits_for_lock,omitempty"`
-	// NeedsOperator says that an attempt whose helper died, or passed its deadline, may stay
-	// ErrUnconfirmed, and bar all later ones, until it is observed with Request.AsOperator. An attempt
-	// whose helper lived to reply is settled as ever.
+	// NeedsOperator says that an attempt may stay ErrUnconfirmed, and bar all later ones, if its helper
+	// died, its deadline ran out, or it failed after dispatch. Request.AsOperator settles it.
 	NeedsOperator bool `json:"needs_operator,omitempty"`
-	// GenerationsFromZero says that create makes generation 0. Only Renumber knows of it: everywhere
-	// else, generations are positive.
+	// GenerationsFromZero says that create makes generation 0. Package bridge renumbers them, so that
+	// to every caller they are positive.
 	GenerationsFromZero bool `json:"generations_from_zero,omitempty"`
 	// EphemeralWorkspace says that the workspace lasts through suspensions, and ends with kill.
 	EphemeralWorkspace bool `json:"ephemeral_workspace,omitempty"`

@@ -90,15 +90,15 @@ type Request struct {
 	// ObserveOnly reports on the attempt OperationID and never starts it. An ID that was never
 	// admitted is closed for good.
 	ObserveOnly bool `json:"observe_only,omitempty"`
-	// AsOperator goes with ObserveOnly, to a helper with Traits.NeedsOperator. It asks for what an
-	// operator would do to settle the attempt. Only the harness sends it.
+	// AsOperator goes with ObserveOnly or kill. It asks a helper with Traits.NeedsOperator to do first
+	// what an operator would do about a stuck attempt. Only the harness sends it.
 	AsOperator bool `json:"as_operator,omitempty"`
 	// Deadline is when the attempt may be ended, by its own helper or by a later one.
 	Deadline time.Time `json:"deadline"`
 
 	// Generation is the compute to make (create, resume) or to act on (run_command, suspend, thaw,
 	// inspect_compute, kill_compute).
-	Generation Generation `json:"generation,omitempty"`
+	Generation Generation `json:"generation"`
 	// Spec goes with create, suspend and resume.
 	Spec Spec `json:"spec,omitzero"`
 	// Snapshot goes with resume and delete_snapshot. It is the receipt that suspend returned.

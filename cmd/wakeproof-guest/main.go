@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/wakeproof/wakeproof/fixtures/guest/census"
@@ -15,6 +16,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/fixtures/guest/workload"
 	"github.com/wakeproof/wakeproof/providers/agent"
+	"github.com/wakeproof/wakeproof/providers/agent/pages"
 	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
 	"github.com/wakeproof/wakeproof/providers/backends/qemu/guestinit"
 )
@@ -23,7 +25,7 @@ func main() {
 	if os.Args[0] == "/init" && os.Getpid() == 1 {
 		guestinit.Main()
 	}
-	exitOn(run(os.Args[1:]), 1)
+	exitOn(run(os.Args[1:], os.Stdout), 1)
 }
 
 func exitOn(err error, code int) {
@@ -33,7 +35,7 @@ func exitOn(err error, code int) {
 	}
 }
 
-func run(args []string) error {
+func run(args []string, out io.Writer) error {
 	command := ""
 	if len(args) > 0 {
 		command = args[0]
@@ -42,21 +44,23 @@ func run(args []string) error {
 	case "agent":
 		return agent.Run()
 	case "call":
-		return agent.Call(os.Stdin, os.Stdout)
+		return agent.Call(os.Stdin, out)
 	case "census":
-		return census.Main(args[1:], os.Stdin, os.Stdout)
+		return census.Main(args[1:], os.Stdin, out)
 	case "challenge":
-		return challenge.Main(args[1:], os.Stdin, os.Stdout)
+		return challenge.Main(args[1:], os.Stdin, out)
 	case "echo":
 		return echo.Main(args[1:])
 	case "leftover":
-		return leftover.Main(args[1:], os.Stdout)
+		return leftover.Main(args[1:], out)
 	case "network":
-		return network.Main(args[1:], os.Stdin, os.Stdout)
+		return network.Main(args[1:], os.Stdin, out)
+	case pages.Subcommand:
+		return pages.Main(args[1:], out, os.Stderr, func(command string, out io.Writer) error { return run([]string{command}, out) })
 	case "probe":
-		return probes.Main(args[1:], os.Stdin, os.Stdout)
+		return probes.Main(args[1:], os.Stdin, out)
 	case workload.Subcommand:
-		return workload.Main(args[1:], os.Stdin, os.Stdout)
+		return workload.Main(args[1:], os.Stdin, out)
 	case guestjob.Subcommand:
 		exitOn(guestjob.Main(args[1:]), 127) // as a shell does for a command that it cannot run
 		return nil

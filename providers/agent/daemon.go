@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/agent/pages"
 	"github.com/wakeproof/wakeproof/providers/agent/resident"
 )
 
@@ -38,6 +39,9 @@ func Run() error {
 	listener, err := socket.Listen()
 	if err != nil {
 		return fmt.Errorf("is another agent running? %w", err)
+	}
+	if err := pages.Hold(); err != nil {
+		return err
 	}
 	// Where the root is read-only and nothing is mounted, pings must still be answered; work fails
 	// with the cause.

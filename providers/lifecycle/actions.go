@@ -23,7 +23,7 @@ func (d *draft) act(action api.Action, capabilities providers.Capabilities) erro
 		return d.resume()
 	case action != api.ActionStop && action != api.ActionStart:
 		return api.Errorf(api.ErrBadRequest, "unknown action %.40q", action)
-	case capabilities.Workspace == providers.WorkspaceNone && d.HasMemory && d.Phase != api.PhaseError &&
+	case !capabilities.KeepsWorkspace() && d.HasMemory && d.Phase != api.PhaseError &&
 		(action == api.ActionStop || d.Phase == api.PhaseSuspended):
 		return api.Errorf(api.ErrUnsupported, "this provider keeps no files outside the compute, so %s would lose them", action)
 	case action == api.ActionStop:

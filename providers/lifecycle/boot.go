@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -34,6 +35,9 @@ func (w *worker) allocate() error {
 				StateDir: filepath.Join(w.cfg.Dir, "state", id), SnapshotDir: filepath.Join(w.cfg.Dir, "snapshots", id),
 			},
 		}
+		if w.capabilities.Traits.GenerationsFromZero {
+			d.Allocation.FirstGeneration = d.Issued + 1
+		}
 	})
 	if errors.Is(err, store.ErrFull) {
 		return w.makeRoom()
@@ -42,7 +46,8 @@ func (w *worker) allocate() error {
 }
 
 func (w *worker) create() error {
-	return w.begin(w.samePhase(), store.Attempt{Op: providers.OpCreate, Generation: w.sb.Issued + 1}, func(d *draft) {
+	generation := cmp.Or(w.sb.Allocation.FirstGeneration, w.sb.Issued+1)
+	return w.begin(w.samePhase(), store.Attempt{Op: providers.OpCreate, Generation: generation}, func(d *draft) {
 		if d.Phase == api.PhaseAllocating {
 			allocation := *d.Allocation
 			allocation.InUse = true

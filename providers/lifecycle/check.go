@@ -34,7 +34,7 @@ func (w *worker) examine() error {
 
 // workspaceFault says why a running guest's writes would not last. Only a boot mounts a workspace anew.
 func (c *Controller) workspaceFault(sb store.Sandbox, status agent.Status) *api.Error {
-	if cause := c.workspaceMissing(sb); cause != nil || status.WorkspaceFault == "" || c.capabilities.Workspace == providers.WorkspaceNone {
+	if cause := c.workspaceMissing(sb); cause != nil || status.WorkspaceFault == "" || !c.capabilities.KeepsWorkspace() {
 		return cause
 	}
 	return api.Errorf(api.CauseWorkspaceFailed, "the workspace takes no more writes (%s), as happens when the host's disk has been full", status.WorkspaceFault).Of(providers.OwnerHost)
@@ -42,14 +42,14 @@ func (c *Controller) workspaceFault(sb store.Sandbox, status agent.Status) *api.
 
 // workspaceMissing is nil for a sandbox that has had no files yet, and for a provider that keeps none.
 func (c *Controller) workspaceMissing(sb store.Sandbox) *api.Error {
-	if !sb.Initialized || c.capabilities.Workspace == providers.WorkspaceNone || c.workspaceIntact(sb) {
+	if !sb.Initialized || !c.capabilities.KeepsWorkspace() || c.workspaceIntact(sb) {
 		return nil
 	}
 	return api.Errorf(api.CauseWorkspaceMissing, "the workspace %s is missing: put it back and start the sandbox, or delete it", sb.Workspace).Of(providers.OwnerHost)
 }
 
 func (c *Controller) workspaceIntact(sb store.Sandbox) bool {
-	return c.Directories.Intact(sb.Workspace, c.capabilities.Workspace)
+	return !c.capabilities.Traits.EphemeralWorkspace && c.Directories.Intact(sb.Workspace, c.capabilities.Workspace)
 }
 
 // Suspect has a running sandbox's worker check its guest.

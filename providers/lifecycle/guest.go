@@ -32,14 +32,20 @@ var errOverdue = errors.New("a Turn outlived its timeout, and the guest did not 
 // turnWait is how long one call waits for a Turn.
 func (w *worker) turnWait() time.Duration { return min(w.cfg.Policy.Timeout/2, time.Minute) }
 
+// lockedWait is turnWait where a command holds the allocation's lock, and so delays a stop or delete.
+const lockedWait = 2 * time.Second
+
 // execute runs a command to its end, however silent it is. The agent runs each ID only once.
 func (w *worker) execute(name string, id agent.TurnID, cmd providers.Command) (providers.Result, error) {
-	policy := w.cfg.Policy
+	policy, wait := w.cfg.Policy, w.turnWait()
+	if w.capabilities.Traits.WaitsForLock {
+		wait = min(wait, lockedWait)
+	}
 	overdue := w.Runtime.Now().Add(policy.TurnTimeout + policy.Timeout)
 	for w.Runtime.Now().Before(overdue) {
 		var result *providers.Result
 		err := w.ask(name, func(ctx context.Context, c agent.Client) (err error) {
-			result, err = c.Turn(ctx, agent.Turn{ID: id, Command: cmd, Timeout: policy.TurnTimeout}, w.turnWait())
+			result, err = c.Turn(ctx, agent.Turn{ID: id, Command: cmd, Timeout: policy.TurnTimeout}, wait)
 			return err
 		})
 		if err := cmp.Or(err, w.wanted.Err()); err != nil {

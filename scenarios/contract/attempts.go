@@ -3,7 +3,6 @@ package contract
 import (
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 )
 
@@ -197,59 +195,4 @@ func (c *contract) lostResumeReply(ctx context.Context, _ *runner.Result) error 
 		return err
 	}
 	return c.expectSameGuest(ctx)
-}
-
-// deadHelper kills a helper at a seeded moment of a resume, or of a create if there is no snapshot to resume.
-// If the helper has finished by then, it tries an earlier moment.
-func (c *contract) deadHelper(ctx context.Context, r *runner.Result) error {
-	for share := r.Rand.Float64(); ; share /= 2 {
-		if killed, err := c.killHelper(ctx, r, share); killed || err != nil {
-			return err
-		}
-		if share < 0.01 {
-			return runner.Undecidedf(runner.Wakeproof, "the helper always finished before it could be killed")
-		}
-	}
-}
-
-func (c *contract) killHelper(ctx context.Context, r *runner.Result, share float64) (killed bool, _ error) {
-	op, failed := providers.OpCreate, providers.ErrAttemptFailed
-	prepare := c.running
-	if c.session.Install.Description.Capabilities.Suspension && c.session.RetainsMemory() == nil {
-		op, failed = providers.OpResume, providers.ErrRestoreFailed
-		prepare = c.restored
-	}
-	if err := prepare(ctx); err != nil {
-		return false, err
-	}
-	delay := time.Duration(share * float64(c.startTook))
-	var err error
-	if op == providers.OpResume {
-		err = c.Discard(ctx)
-	} else {
-		c, err = unbornContract(c.session)
-	}
-	if err != nil {
-		return false, err
-	}
-
-	req := c.request(op)
-	c.Generation = req.Generation
-	c.session.Install.Interposer.Inject(interposer.Starts(op), interposer.KillHelperAfter(delay))
-	_, err = c.Client.Do(ctx, req)
-	killed = runner.Is[*providers.NoReplyError](err)
-	if errors.Is(err, providers.ErrUnconfirmed) {
-		_, err = c.ObserveSettled(ctx, req)
-	}
-	r.Detailf("killed %s into a %s, which ended as: %v", delay.Round(time.Millisecond), op, cmp.Or(providers.CodeOf(err), "running"))
-	switch {
-	case err == nil:
-		return killed, c.expectSameGuest(ctx)
-	case !errors.Is(err, failed) && !errors.Is(err, providers.ErrAttemptClosed):
-		return killed, runner.Expect(fmt.Sprintf("the %s of a dead helper to succeed or fail definitely", op), err)
-	case op == providers.OpCreate:
-		return killed, c.ExpectNoProcesses(ctx)
-	}
-	c.isSuspended = true
-	return killed, runner.Sequence(ctx, c.expectAsleep, c.running)
 }

@@ -16,10 +16,12 @@ import (
 type contractRule struct {
 	*runner.Check
 	run func(c *contract, ctx context.Context, r *runner.Result) error
+	// holds, if set, says whether it holds a helper to one of its traits. It then runs in every profile.
+	holds func(providers.Traits) bool
 }
 
 func contractCheck(name, proves, hint string, run func(*contract, context.Context, *runner.Result) error) contractRule {
-	return contractRule{&runner.Check{Name: name, Owner: runner.Helper, About: []runner.Stage{runner.Deleting}, Proves: proves, Hint: hint}, run}
+	return contractRule{&runner.Check{Name: name, Owner: runner.Helper, About: []runner.Stage{runner.Deleting}, Proves: proves, Hint: hint}, run, nil}
 }
 
 func (r contractRule) needs(capability target.Capability) contractRule {
@@ -29,6 +31,11 @@ func (r contractRule) needs(capability target.Capability) contractRule {
 
 func (r contractRule) from(profile runner.ProfileName) contractRule {
 	r.Only = runner.From(profile)
+	return r
+}
+
+func (r contractRule) orWith(trait func(providers.Traits) bool) contractRule {
+	r.holds = trait
 	return r
 }
 
@@ -48,16 +55,21 @@ var contractRules = []contractRule{
 		"The helper trusts the directories in a request, and does not check whose they are.", (*contract).foreignOwner),
 	contractCheck("exit-codes", "A command's exit code comes back as it is, and as 128+n after signal n.",
 		"A wrapper or the runtime's client replaces the exit code with its own.", (*contract).exitCodes),
-	contractCheck("streams", "Arguments, environment, and large, binary input and output pass unchanged.",
+	contractCheck("streams", "Arguments, environment, and large, binary input and output pass unchanged, and the user is the declared one.",
 		"A terminal is allocated, the streams are merged or cut short, or a shell parses the arguments again.", (*contract).streams),
-	contractCheck("output-limit", "Input at the limit arrives whole; output past it is cut, and marked as cut.",
-		"The helper buffers without a bound, or drops output silently.", (*contract).outputLimit).from(runner.Release),
+	contractCheck("output-limit", "Input at the limit arrives whole; output past it is cut and marked as cut, or is refused if the helper declares so.",
+		"The helper buffers without a bound, or drops output silently.", (*contract).outputLimit).
+		from(runner.Release).orWith(func(t providers.Traits) bool { return t.OutputLimit > 0 }),
+	contractCheck("concurrency", "Other requests are answered while a command runs, or wait for the lock if the helper declares so.",
+		"A command holds the allocation's lock, or the trait waits_for_lock is untrue.", (*contract).concurrency),
 	contractCheck("unsupported", "An operation that the provider lacks is refused as unsupported, and changes nothing.",
 		"The capabilities that the helper declares are not the ones that it enforces.", (*contract).unsupported),
 	contractCheck("late-suspend", "A suspend that arrives after its ID was observed leaves the guest running.",
 		"Observing an unknown ID starts it, or does not close it durably.", (*contract).lateSuspend).needs(target.Suspension),
 	contractCheck("lost-suspend-reply", "After a lost reply, observing or repeating a suspend gives the one receipt.",
 		"The receipt is not recorded with the attempt, so the repeat reaches the runtime.", (*contract).lostSuspendReply).needs(target.Suspension),
+	contractCheck("format-version", "A snapshot states its format where the helper declares that it does.",
+		"The declared file or key is misspelt, or the runtime has moved it.", (*contract).formatVersion).needs(target.Suspension).needs(target.FormatVersion),
 	contractCheck("late-resume", "A resume that arrives after its ID was observed starts nothing.",
 		"Observing an unknown ID starts it, or does not close it durably.", (*contract).lateResume).needs(target.Suspension),
 	contractCheck("unusable-checkpoint", "A snapshot that is missing or does not fit is checkpoint_unusable, and every later observation says the same.",
@@ -71,12 +83,15 @@ var contractRules = []contractRule{
 		"Deleting reads the snapshot first, and gives up when it cannot.", (*contract).deleteDamaged).needs(target.Suspension),
 	contractCheck("kill", "Kill ends the allocation for good, and can be repeated.",
 		"Kill returns before the runtime has finished, or fails when nothing is left.", (*contract).kill),
-	contractCheck("workspace-kept", "The workspace outlives kill.",
-		"Kill removes the workspace, or the helper declares one that it does not mount.", (*contract).workspaceKept).needs(target.Workspace),
+	contractCheck("workspace-kept", "The workspace outlives kill, or ends with it if the helper declares so.",
+		"Kill removes the workspace, or the helper declares one that it does not mount.", (*contract).workspaceKept),
 	contractCheck("workspace-reused", "The sandbox's next allocation finds the files of the last.",
 		"Create formats the workspace again, or kill drops its newest layer.", (*contract).workspaceReused).needs(target.Workspace).from(runner.Release),
-	contractCheck("dead-helper", "The attempt of a helper that died is settled by observing it, and the outcome is true.",
-		"Nothing takes over an open attempt, or its half-made compute is left behind.", (*contract).deadHelper).from(runner.Release),
+	contractCheck("in-flight", "Observing an attempt in flight does not disturb it, and waits for it only if the helper declares so.",
+		"An observation blocks on the allocation's lock, or takes a live attempt for an abandoned one.", (*contract).inFlight).from(runner.Release),
+	contractCheck("dead-helper", "The attempt of a helper that died is settled by observing it, or by an operator if the helper declares so, and the outcome is true.",
+		"Nothing takes over an open attempt and the trait needs_operator is not declared, or its half-made compute is left behind.", (*contract).deadHelper).
+		from(runner.Release).orWith(func(t providers.Traits) bool { return t.NeedsOperator }),
 	contractCheck("kill-suspended", "A sandbox that was killed while it was suspended never runs again.",
 		"Kill looks only for a compute, and leaves the snapshot to be restored.", (*contract).killSuspended).needs(target.Suspension).from(runner.Release),
 }
@@ -94,6 +109,11 @@ var Scenario = &runner.Scenario{
 	}(),
 	Run: func(ctx context.Context, s *runner.Session) error {
 		c := &contract{session: s}
+		for _, rule := range contractRules {
+			if rule.holds != nil && rule.holds(s.Traits()) {
+				s.Include(rule.Check)
+			}
+		}
 		for _, rule := range runner.Stagger(s, contractRules) {
 			err := s.Check(ctx, rule.Check, func(ctx context.Context, r *runner.Result) error { return rule.run(c, ctx, r) })
 			if runner.Is[contractUnready](err) && !runner.Waived(err) || errors.Is(err, providers.ErrTimeout) {

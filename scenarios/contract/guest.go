@@ -23,8 +23,9 @@ type contract struct {
 	// boot tells this guest from one that was started again.
 	boot                        string
 	created, suspended, resumed providers.Request
-	// startTook is how long the last create or resume took.
-	startTook           time.Duration
+	// took is how long the last create, suspend and resume took, and commandTook the last command.
+	took                map[providers.Op]time.Duration
+	commandTook         time.Duration
 	isSuspended, killed bool
 }
 
@@ -63,7 +64,23 @@ func unbornContract(s *runner.Session) (*contract, error) {
 		b.Spec.Env = map[string]string{"WAKEPROOF_CONTRACT": `it's "$quoted", a=b`}
 		maps.Copy(b.Spec.Env, s.Install.Spec.Env)
 	}
-	return &contract{Sandbox: b, session: s}, err
+	return &contract{Sandbox: b, session: s, took: map[providers.Op]time.Duration{}}, err
+}
+
+// replace goes on with an allocation that was never created.
+func (c *contract) replace() error {
+	fresh, err := unbornContract(c.session)
+	if err == nil {
+		maps.Copy(fresh.took, c.took)
+		fresh.commandTook = c.commandTook
+		*c = *fresh
+	}
+	return err
+}
+
+// forget leaves the guest to the session, and has the next check boot another.
+func (c *contract) forget() {
+	*c = contract{session: c.session, took: c.took, commandTook: c.commandTook}
 }
 
 // running leaves the guest running, by booting or resuming it if need be.
@@ -71,11 +88,9 @@ func (c *contract) running(ctx context.Context) error {
 	var err error
 	switch {
 	case c.Sandbox == nil || c.killed:
-		var fresh *contract
-		if fresh, err = unbornContract(c.session); err != nil {
+		if err := c.replace(); err != nil {
 			return err
 		}
-		*c = *fresh
 		c.created = c.request(providers.OpCreate)
 		err = c.start(ctx, c.created)
 	case c.isSuspended:
@@ -91,10 +106,12 @@ func (c *contract) running(ctx context.Context) error {
 func (c *contract) start(ctx context.Context, req providers.Request) error {
 	c.Generation, c.isSuspended = req.Generation, false
 	began := time.Now()
-	if _, err := c.Client.Do(ctx, req); err != nil {
+	if _, err := c.Client.Do(ctx, req); err != nil && req.Op == providers.OpCreate && c.session.Traits().GenerationsFromZero {
+		return runner.Requesting.Expect("create to make generation 0, as the trait generations_from_zero declares", err)
+	} else if err != nil {
 		return runner.Requesting.Expect(fmt.Sprintf("%s to succeed", req.Op), err)
 	}
-	c.startTook = time.Since(began)
+	c.took[req.Op] = time.Since(began)
 	return c.expectSameGuest(ctx)
 }
 
@@ -112,7 +129,9 @@ func (c *contract) asleep(ctx context.Context) error {
 		}
 	}
 	c.suspended = c.request(providers.OpSuspend)
+	began := time.Now()
 	reply, err := c.Client.Do(ctx, c.suspended)
+	c.took[providers.OpSuspend] = time.Since(began)
 	if err != nil {
 		return contractUnready{runner.Suspending.Expect("suspend to succeed", err)}
 	}
@@ -138,8 +157,9 @@ func (c *contract) expectSameGuest(ctx context.Context) error {
 	if len(info.Computes) != 1 || info.Computes[0].Generation != c.Generation || info.Computes[0].State != providers.StateRunning {
 		return runner.Failf(fmt.Sprintf("generation %d alone, running", c.Generation), "get_info lists %+v", info.Computes)
 	}
+	began := time.Now()
 	status, err := agent.Client{Exec: c.Exec}.Ping(ctx)
-	if err != nil {
+	if c.commandTook = time.Since(began); err != nil {
 		return runner.Verifying.Expect("the guest to answer", err)
 	}
 	if c.boot = cmp.Or(c.boot, status.Boot); status.Boot != c.boot {

@@ -12,6 +12,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/target"
 )
 
 // The checks of provider-contract that are about the end of an allocation.
@@ -27,7 +28,7 @@ func (c *contract) ended(ctx context.Context) error {
 	if err := c.running(ctx); err != nil {
 		return err
 	}
-	if c.session.Install.Description.Capabilities.Workspace != providers.WorkspaceNone {
+	if declared := c.session.Install.Description.Capabilities; declared.Workspace != providers.WorkspaceNone || declared.Traits.EphemeralWorkspace {
 		if _, err := c.echoed(ctx, "a workspace that can be written", echo.Command(echo.Options{Keep: true}, c.kept()), c.kept()); err != nil {
 			return err
 		}
@@ -67,8 +68,15 @@ func (c *contract) kill(ctx context.Context, _ *runner.Result) error {
 }
 
 func (c *contract) workspaceKept(ctx context.Context, r *runner.Result) error {
+	lack := c.session.Lacks(target.Workspace)
+	if lack != nil && !c.session.Traits().EphemeralWorkspace {
+		return lack
+	}
 	if err := c.ended(ctx); err != nil {
 		return err
+	}
+	if lack != nil {
+		return c.expectNoWorkspace(r)
 	}
 	const expected = "the workspace to hold what the guest wrote"
 	if c.session.Install.Description.Capabilities.Workspace == providers.WorkspaceDisk {
@@ -83,7 +91,19 @@ func (c *contract) workspaceKept(ctx context.Context, r *runner.Result) error {
 	if err == nil && !bytes.Equal(data, c.kept()) {
 		return runner.Failf(expected, "the file holds %.80q", data)
 	}
+	if errors.Is(err, os.ErrNotExist) {
+		return runner.Failf(expected, "the file is gone, and the helper does not declare the trait ephemeral_workspace")
+	}
 	return runner.Expect(expected, err)
+}
+
+func (c *contract) expectNoWorkspace(r *runner.Result) error {
+	files, err := audit.Files(c.Allocation.WorkspaceDir)
+	if err == nil && len(files) > 0 {
+		return runner.Failf("the workspace to end with kill, as the trait ephemeral_workspace declares", "%s is still there", files[0].Path)
+	}
+	r.Detailf("it ended with kill, as the helper declares")
+	return err
 }
 
 func (c *contract) workspaceReused(ctx context.Context, _ *runner.Result) error {

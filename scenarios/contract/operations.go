@@ -10,8 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
@@ -121,7 +123,11 @@ func (c *contract) streams(ctx context.Context, r *runner.Result) error {
 	if err := c.running(ctx); err != nil {
 		return err
 	}
-	input := randomBytes(r, 1<<20+1) // More than any pipe holds, and no multiple of any buffer.
+	size := 1<<20 + 1 // More than any pipe holds, and no multiple of any buffer.
+	if limit := c.session.Traits().OutputLimit; limit > 0 {
+		size = min(size, limit/2+1) // The limit may be for both streams together.
+	}
+	input := randomBytes(r, size)
 	args := []string{"", "two  words", `'"\`, "$HOME `id` *", "line\nbreak", "--help", "größe"}
 	got, err := c.echoed(ctx, "binary input to come back as the output", echo.Command(echo.Options{}, input, args...), input)
 	if err != nil {
@@ -133,8 +139,10 @@ func (c *contract) streams(ctx context.Context, r *runner.Result) error {
 		return runner.Failf("the command's own standard error, whole", "truncated is %t, and it has %d bytes", got.Truncated, len(got.Stderr))
 	case !slices.Equal(seen.Args, args):
 		return runner.Failf(fmt.Sprintf("the arguments %q", args), "the arguments %q", seen.Args)
-	case seen.UID != 0:
-		return runner.Failf("a command that runs as root", "it ran as user %d", seen.UID)
+	case seen.UID != 0 && !c.session.Traits().OrdinaryUser:
+		return runner.Failf("a command that runs as root", "it ran as user %d, and the helper does not declare the trait ordinary_user", seen.UID)
+	case seen.UID == 0 && c.session.Traits().OrdinaryUser:
+		return runner.Failf("a command that runs as an ordinary user, as the trait ordinary_user declares", "it ran as root")
 	}
 	for key, value := range c.Spec.Env {
 		// Runtimes add their own directories to PATH.
@@ -149,12 +157,62 @@ func (c *contract) outputLimit(ctx context.Context, r *runner.Result) error {
 	if err := c.running(ctx); err != nil {
 		return err
 	}
+	if limit := c.session.Traits().OutputLimit; limit > 0 {
+		return c.declaredLimit(ctx, r, limit)
+	}
 	input := randomBytes(r, providers.MaxStream)
 	got, err := c.echoed(ctx, "output up to the limit", echo.Command(echo.Options{Pad: 1 << 20}, input), input)
 	if err == nil && !got.Truncated {
 		return runner.Failf("output past the limit to be marked as truncated", "it was dropped silently")
 	}
 	return err
+}
+
+func (c *contract) declaredLimit(ctx context.Context, r *runner.Result, limit int) error {
+	input := randomBytes(r, limit)
+	if _, err := c.echoed(ctx, fmt.Sprintf("output of the declared %d bytes", limit), echo.Command(echo.Options{Quiet: true}, input), input); err != nil {
+		return err
+	}
+	const expected = "one byte more to be refused, as the trait output_limit declares"
+	got, err := c.Exec(ctx, echo.Command(echo.Options{Quiet: true, Pad: limit + 1}, nil))
+	switch {
+	case err == nil:
+		return runner.Failf(expected, "the command succeeded, with %d bytes of output", len(got.Stdout))
+	case runner.Is[*providers.NoReplyError](err), errors.Is(err, providers.ErrNotFound): // A caller would give the guest up.
+		return runner.Expect(expected, err)
+	}
+	r.Detailf("%d bytes pass, and one more is refused as %s", limit, providers.CodeOf(err))
+	if err := c.Client.Renew(ctx, c.Attempt(), time.Now().Add(time.Hour)); err != nil {
+		return runner.Expect("a refused command to leave the allocation in use", err)
+	}
+	return c.expectSameGuest(ctx)
+}
+
+// formatVersion keeps a wrong declaration from taking the cases of an unreadable format out of the run.
+func (c *contract) formatVersion(ctx context.Context, r *runner.Result) error {
+	if err := c.asleep(ctx); err != nil {
+		return err
+	}
+	declared := c.session.Install.Description.Capabilities.FormatVersion
+	expected := fmt.Sprintf("the snapshot to have a JSON file %q with the key %q, as declared", declared.File, declared.Key)
+	files, err := c.SnapshotFiles()
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(files, func(f audit.File) bool { return filepath.Base(f.Path) == declared.File })
+	if i < 0 {
+		return runner.Failf(expected, "none of its %d files has that name", len(files))
+	}
+	data, err := os.ReadFile(files[i].Path)
+	if err != nil {
+		return err
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(data, &fields); err != nil || fields[declared.Key] == nil {
+		return runner.Failf(expected, "%s is no JSON object with that key", files[i].Path)
+	}
+	r.Detailf("%s is %.80s", declared.Key, fields[declared.Key])
+	return nil
 }
 
 func (c *contract) unsupported(ctx context.Context, r *runner.Result) error {

@@ -45,6 +45,9 @@ func checkRandomness(ctx context.Context, s *runner.Session, r *runner.Result) (
 	}
 	r.Measure("repeated unaided", float64(alone), "")
 	r.Measure("repeated after the wake", float64(after), "")
+	if alone+after > 0 && s.Traits().OrdinaryUser {
+		return withoutRepair(s, "the runtime to reseed the guest before it runs", repeats(max(alone, after)), target.Entropy)
+	}
 	if after > 0 {
 		return runner.Expect("fresh randomness after the agent's wake", repeats(after))
 	}

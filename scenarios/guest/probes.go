@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
@@ -67,6 +69,8 @@ func (p *probed) usable(name probes.Name) error {
 	switch first := p.First[name]; {
 	case name == probes.KernelLog && first.Instance != "" && !first.OwnKernel():
 		return runner.NotApplicable("the guest has no Linux kernel of its own")
+	case p.Session.Traits().OrdinaryUser && (strings.Contains(first.Fault, syscall.EPERM.Error()) || strings.Contains(first.Fault, syscall.EACCES.Error())):
+		return runner.NotApplicable("the helper declares the trait ordinary_user, and the probe needs root here: " + first.Fault)
 	case first.Fault != "":
 		return runner.Undecidedf(runner.Wakeproof, "the probe does not work in this guest, even before a suspension: %s", first.Fault)
 	}

@@ -118,6 +118,9 @@ func (c *clockRun) judgeWall(s *runner.Session, r *runner.Result) error {
 	r.Measure("error unaided", float64(reports.MillisOf(c.unaided.WallError())), reports.UnitMillis)
 	r.Measure("error after the wake", float64(reports.MillisOf(c.woken.WallError())), reports.UnitMillis)
 	unaided := c.unaided.JudgeFirstWall(c.resumed)
+	if unaided != nil && s.Traits().OrdinaryUser {
+		return withoutRepair(s, "the runtime to set the clock before the guest runs", unaided, target.Clock)
+	}
 	if err := c.woken.JudgeWall(c.waking); err != nil {
 		return runner.Expect("the right time after the agent's wake", err)
 	}
@@ -126,6 +129,15 @@ func (c *clockRun) judgeWall(s *runner.Session, r *runner.Result) error {
 	}
 	r.Detail = describeUnaided(s, unaided, "right from the first sample", "right", target.Clock)
 	return nil
+}
+
+// withoutRepair judges a runtime's own fault where the agent is not root, and so cannot make up for it.
+func withoutRepair(s *runner.Session, expected string, fault error, strict target.Capability) error {
+	if s.Install.Target.Expects(strict) {
+		return runner.Expect(expected, fault)
+	}
+	s.Notef("After a resume, %v, and an ordinary user cannot repair that. To make it a failure, add %s to the target's expect.", fault, strict)
+	return runner.NotApplicable(fmt.Sprintf("the helper declares the trait ordinary_user, so the agent's wake repairs nothing; the runtime alone: %v", fault))
 }
 
 // describeUnaided reports a runtime's own behaviour beside the result of the agent's repair.

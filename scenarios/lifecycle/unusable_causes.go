@@ -44,6 +44,8 @@ func (u *spoiledSandbox) causes() []spoiler {
 // prepareFor says if a cause does not apply. It makes the other snapshot that a swap needs, when this cause runs alone.
 func (u *spoiledSandbox) prepareFor(ctx context.Context, r *runner.Result, s spoiler) (err error) {
 	switch {
+	case s.name == "workspace" && u.ControlPlane.Install.Description.Capabilities.Workspace == providers.WorkspaceNone:
+		return runner.NotApplicable("the helper keeps no workspace outside the compute")
 	case s.damage == nil:
 		return nil
 	case u.ControlPlane.RetainsMemory() != nil:
@@ -59,7 +61,7 @@ func (u *spoiledSandbox) prepareFor(ctx context.Context, r *runner.Result, s spo
 	if u.other, err = u.survey(ctx, r); err != nil {
 		return err
 	}
-	return runner.Sequence(ctx, u.Start, u.Load)
+	return u.reboot(ctx)
 }
 
 func (u *spoiledSandbox) survey(ctx context.Context, r *runner.Result) ([]*damage.Artifact, error) {

@@ -4,6 +4,7 @@ import (
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 
+	"cmp"
 	"context"
 	"time"
 
@@ -31,13 +32,13 @@ var (
 		Hint:   "The helper blamed the snapshot for a passing failure, or left the attempt open.",
 	}
 	unusableCause = &runner.Check{
-		Name: "cause", Owner: runner.Helper, Family: true, Needs: []target.Capability{target.Workspace},
+		Name: "cause", Owner: runner.Helper, Family: true,
 		About:  []runner.Stage{runner.Requesting},
-		Proves: "An unusable snapshot ends retention at once; the waiting input runs once on a cold replacement, and the loss is recorded.",
+		Proves: "An unusable snapshot ends retention at once; the waiting input runs once on a cold replacement, or fails at once if no workspace is left, and the loss is recorded.",
 		Hint:   "A resume that fails before dispatch must close its attempt as checkpoint_unusable. Left open, it keeps the input waiting.",
 	}
 	unusableExplicit = &runner.Check{
-		Name: "explicit-resume", Owner: runner.Helper, Needs: []target.Capability{target.Workspace},
+		Name: "explicit-resume", Owner: runner.Helper,
 		About:  []runner.Stage{runner.Requesting},
 		Proves: "An explicit resume of an unusable snapshot fails and leaves the sandbox Stopped; it never becomes a clean boot.",
 		Hint:   "The helper did not report checkpoint_unusable.",
@@ -150,6 +151,10 @@ func (u *spoiledSandbox) replaced(ctx context.Context, r *runner.Result, cause s
 	outcome := u.nextResume(cause.fault)
 	turn, err := u.Run(ctx, providers.Command{})
 	switch code := outcome(); {
+	case code == providers.ErrCheckpointUnusable && !u.keepsWorkspace():
+		return u.failedAtOnce(ctx, r, err)
+	case cause.needsIntegrity && u.ControlPlane.IsStuck():
+		return u.leaveStuck(ctx, err)
 	case code == providers.ErrCheckpointUnusable && err != nil:
 		return runner.Expect("the waiting input to run on a cold replacement", err)
 	case code == providers.ErrCheckpointUnusable:
@@ -174,6 +179,43 @@ func (u *spoiledSandbox) replaced(ctx context.Context, r *runner.Result, cause s
 	return runner.Sequence(ctx, u.ExpectFreshBoot, p.Settle)
 }
 
+func (u *spoiledSandbox) keepsWorkspace() bool {
+	return u.ControlPlane.Install.Description.Capabilities.KeepsWorkspace()
+}
+
+// failedAtOnce judges a sandbox whose files went with its snapshot: a clean boot would pass for it.
+func (u *spoiledSandbox) failedAtOnce(ctx context.Context, r *runner.Result, inputErr error) error {
+	if err := sandbox.ExpectRefusal("the waiting input", inputErr, api.CauseCheckpointUnusable); err != nil {
+		return err
+	}
+	r.Cell.Outcome, r.Detail = "input-failed", "the input failed at once with the cause, since no workspace outlives the snapshot"
+	if err := u.ExpectMemoryLost(ctx, api.CauseCheckpointUnusable); err != nil {
+		return err
+	}
+	return runner.Sequence(ctx, u.ControlPlane.Server.Settle, u.startOver)
+}
+
+func (u *spoiledSandbox) leaveStuck(ctx context.Context, inputErr error) error {
+	excuse := u.ControlPlane.ExcuseStuck(inputErr)
+	return cmp.Or(u.startOver(ctx), excuse)
+}
+
+// startOver goes on with a new sandbox, where the old one cannot be started again with its files.
+func (u *spoiledSandbox) startOver(ctx context.Context) error {
+	if err := u.Delete(ctx); err != nil {
+		return runner.Deleting.Expect("the sandbox to be deleted", err)
+	}
+	return u.Create(ctx, api.Configuration{})
+}
+
+// reboot gives up the sandbox's memory.
+func (u *spoiledSandbox) reboot(ctx context.Context) error {
+	if !u.keepsWorkspace() {
+		return u.startOver(ctx)
+	}
+	return runner.Sequence(ctx, u.Start, u.ExpectFreshBoot)
+}
+
 // unnoticed judges a runtime that finds out about damage only while it restores, or not at all.
 func (u *spoiledSandbox) unnoticed(ctx context.Context, r *runner.Result, inputErr error) error {
 	if inputErr == nil {
@@ -189,7 +231,7 @@ func (u *spoiledSandbox) unnoticed(ctx context.Context, r *runner.Result, inputE
 	if err := sandbox.ExpectStatus(ctx, u.Sandbox, api.Suspended, api.CodeOf(inputErr)); err != nil {
 		return err
 	}
-	return runner.Sequence(ctx, u.ControlPlane.Server.Settle, u.Start, u.ExpectFreshBoot)
+	return runner.Sequence(ctx, u.ControlPlane.Server.Settle, u.reboot)
 }
 
 func (u *spoiledSandbox) explicitResume(ctx context.Context, _ *runner.Result) error {
@@ -203,7 +245,7 @@ func (u *spoiledSandbox) explicitResume(ctx context.Context, _ *runner.Result) e
 	if err := sandbox.ExpectStatus(ctx, u.Sandbox, api.Stopped, api.CauseCheckpointUnusable); err != nil {
 		return err
 	}
-	return runner.Sequence(ctx, u.ControlPlane.Server.Settle, u.Start, u.ExpectFreshBoot)
+	return runner.Sequence(ctx, u.ControlPlane.Server.Settle, u.reboot)
 }
 
 func (u *spoiledSandbox) unqualified(ctx context.Context, _ *runner.Result) error {

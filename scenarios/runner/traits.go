@@ -47,3 +47,12 @@ func givenUpBy(c target.Capability, declared providers.Capabilities) string {
 
 // Traits are what the target's helper declares.
 func (r *Runner) Traits() providers.Traits { return r.Install.Description.Capabilities.Traits }
+
+// Include adds a check that the profile leaves out, unless another was asked for alone.
+func (s *Session) Include(check *Check) {
+	if s.Options.Check == "" {
+		s.reportMu.Lock()
+		defer s.reportMu.Unlock()
+		s.extendPlan(s.scenario.Name, reports.Planned{Name: s.fullName(check.Name), Shard: s.Options.Shard.Index})
+	}
+}

@@ -26,6 +26,8 @@ type tally struct {
 	*census.Census
 	check *runner.Check
 	broad bool
+	// ordinary says that the guest's user is not root.
+	ordinary bool
 	// compared counts the suspensions, and faults holds each area's first.
 	compared int
 	faults   map[census.Area]error
@@ -40,7 +42,7 @@ func (b *Sandbox) TakeCensus(check *runner.Check, broad bool) {
 		b.Session.Cases(check, string(area))
 	}
 	if b.Session.Wants(check, "") {
-		b.tally = &tally{check: check, broad: broad, faults: map[census.Area]error{}}
+		b.tally = &tally{check: check, broad: broad, ordinary: b.Install.Description.Capabilities.Traits.OrdinaryUser, faults: map[census.Area]error{}}
 	}
 }
 
@@ -113,6 +115,13 @@ func (b *Sandbox) JudgeCensus(ctx context.Context, cutShort bool) {
 	}
 }
 
+var hiddenFromUsers = map[census.Area]string{
+	census.Files:     "read root's private files, or drop the caches of names and inodes",
+	census.Processes: "see the descriptors, mappings and environment of other users' processes",
+	census.Mounts:    "add a mount to be kept",
+	census.Kernel:    "move a setting off its default",
+}
+
 func (t *tally) judge(r *runner.Result, area census.Area) error {
 	switch {
 	case t.faults[area] != nil:
@@ -125,6 +134,9 @@ func (t *tally) judge(r *runner.Result, area census.Area) error {
 		return runner.Undecidedf(runner.Wakeproof, "the census saw nothing of this")
 	}
 	r.Detail = t.Covered(area)
+	if t.ordinary && hiddenFromUsers[area] != "" {
+		r.Detail += "; an ordinary user cannot " + hiddenFromUsers[area]
+	}
 	if area == census.Files && len(t.Omitted) > 0 {
 		r.Detail += "; the history lacks, on some mount or all: " + strings.Join(t.Omitted, ", ")
 	}

@@ -33,7 +33,7 @@ var (
 		Sources: []string{"https://github.com/xapi-project/xen-api/pull/2684", "https://github.com/TencentCloud/CubeSandbox/pull/1370"},
 	}
 	openExecStream = &runner.Check{
-		Name: "exec-stream", Owner: runner.Runtime,
+		Name: "exec-stream", Owner: runner.Runtime, Needs: []target.Capability{target.Concurrency},
 		About:   []runner.Stage{runner.Suspending, runner.Resuming},
 		Proves:  "A capture with a command attached is refused or restores. The command's stream continues or ends with an error, and output flows again.",
 		Hint:    "The snapshot refers to descriptors of the host that a restore does not have.",

@@ -88,6 +88,9 @@ func runDamagedSnapshot(ctx context.Context, s *runner.Session) error {
 		if !damaged {
 			continue
 		}
+		if err == nil && b.IsStuck() { // The cases that are left need a new guest.
+			return runner.Sequence(ctx, b.Close, func(ctx context.Context) error { return runDamagedSnapshot(ctx, s) })
+		}
 		if repair := errors.Join(b.Discard(ctx), c.artifact.Repair(ctx)); repair != nil {
 			return cmp.Or(err, repair)
 		}
@@ -193,6 +196,9 @@ func (v *victim) restoreDamaged(ctx context.Context, r *runner.Result, a *damage
 
 	_, err := v.Resume(ctx)
 	switch {
+	case v.IsStuck():
+		r.Cell.Outcome = "stuck"
+		return sandbox.Stuck(v.Session)
 	case sandbox.Refused(err):
 		r.Cell.Outcome, r.Detail = "refused", runner.Observed(err).Error()
 		return v.ExpectNoCompute(ctx)

@@ -4,6 +4,7 @@ import (
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/target"
 )
 
 // captureSubject is a guest whose captures are disturbed. It is replaced when a check loses it.
@@ -108,6 +110,9 @@ func (g *captureSubject) comeBack(ctx context.Context) error {
 }
 
 func (g *captureSubject) captureAttached(ctx context.Context, r *runner.Result) error {
+	if limit := g.session.Traits().OutputLimit; limit > 0 && limit < probes.StreamBytes {
+		return g.session.Lacks(target.LargeOutput)
+	}
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	patient := g.Client
@@ -184,6 +189,8 @@ func (g *captureSubject) capture(ctx context.Context, r *runner.Result, fault ca
 		return fault.running(ctx)
 	case fault.fired != nil && !fired:
 		return runner.Suspending.Expect("a capture that no fault has struck to succeed", cause)
+	case fired && g.IsStuck():
+		return cmp.Or(g.ExpectRecoverable(providers.OpSuspend), sandbox.Stuck(g.session))
 	case code == providers.ErrCaptureFailed || code == providers.ErrAttemptClosed:
 		r.Detailf("the guest ran on and a retry restored, after %v", cause)
 		return runner.Sequence(ctx, g.expectRunningOn, g.expectNoSnapshot, fault.running, g.retry)

@@ -141,6 +141,11 @@ func runRAMChallenge(ctx context.Context, s *runner.Session) error {
 	})
 	_ = s.Check(ctx, filesSurvive, func(ctx context.Context, r *runner.Result) error {
 		r.Detailf("on %v", b.Challenge.Mounts())
+		if len(b.Challenge.Mounts()) == 0 {
+			return runner.Undecidedf(runner.Helper, "the guest's user can write to no mount, not even /tmp")
+		} else if s.Traits().OrdinaryUser {
+			r.Detail += ", which are all that an ordinary user can write to"
+		}
 		return runner.Expect("files as they were written", b.Challenge.VerifyFiles(ctx, b.Exec, b.Challenge.Mounts()...))
 	})
 	b.CountAfter(ctx)

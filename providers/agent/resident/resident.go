@@ -59,24 +59,25 @@ func Serve(listener *net.UnixListener, handle func(in io.Reader, out io.Writer) 
 		}
 		go func() {
 			defer conn.Close()
-			if sameUser(conn) {
+			if uid, known := peerUser(conn); known && uid == os.Geteuid() {
 				_ = handle(conn, conn) // It fails when the caller has gone, and there is no one to tell.
 			}
 		}()
 	}
 }
 
-// sameUser stands in for file permissions, which an abstract socket lacks.
-func sameUser(conn *net.UnixConn) (same bool) {
+// peerUser stands in for file permissions, which an abstract socket lacks.
+func peerUser(conn *net.UnixConn) (uid int, known bool) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return false
+		return 0, false
 	}
 	err = raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		same = err == nil && int(peer.Uid) == os.Geteuid()
+		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+			uid, known = int(peer.Uid), true
+		}
 	})
-	return same && err == nil
+	return uid, known && err == nil
 }
 
 // Relay sends in to the resident process and copies its reply to out. It waits up to patience for
@@ -87,6 +88,9 @@ func (s Socket) Relay(patience time.Duration, in io.Reader, out io.Writer) error
 		return err
 	}
 	defer conn.Close()
+	if uid, known := peerUser(conn); known && uid != os.Geteuid() {
+		return fmt.Errorf("the %s process runs as user %d and this command as user %d, and they must be the same", s, uid, os.Geteuid())
+	}
 	// Hiding the concrete types keeps io.Copy from splice, which sandboxed kernels implement unevenly.
 	if _, err := io.Copy(struct{ io.Writer }{conn}, io.LimitReader(struct{ io.Reader }{in}, providers.MaxStream+1)); err != nil {
 		return err

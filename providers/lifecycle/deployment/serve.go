@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/bridge"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/lifecycle"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
@@ -98,7 +99,7 @@ func (d *deployment) serve(parent context.Context, resolved *prepare.Resolved, o
 		home := filepath.Join(d.dir, "homes", string(d.marked(installation)))
 		err := os.MkdirAll(home, 0o700)
 		if err == nil {
-			runtime, err = prepare.Open(ctx, resolved, helper.Process{Path: resolved.Helper}, d.marked(installation), home, prepare.Options{})
+			runtime, err = prepare.Open(ctx, resolved, bridge.To(helper.Process{Path: resolved.Helper}), d.marked(installation), home, prepare.Options{})
 		}
 		if err != nil {
 			fail(err)

@@ -1,0 +1,223 @@
+package contract
+
+import (
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/helper"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
+)
+
+// What the checks of provider-contract need in order to stop or kill a helper in mid-attempt.
+
+// startingOp is the cheapest attempt that takes a while: a resume, or a create if there is no snapshot.
+func (c *contract) startingOp() providers.Op {
+	if c.session.Install.Description.Capabilities.Suspension && c.session.RetainsMemory() == nil {
+		return providers.OpResume
+	}
+	return providers.OpCreate
+}
+
+// aim readies the guest for a create, suspend or resume. It returns the request, and a share of the
+// time that the last one took.
+func (c *contract) aim(ctx context.Context, op providers.Op, share float64) (req providers.Request, delay time.Duration, err error) {
+	switch op {
+	case providers.OpResume:
+		err = runner.Sequence(ctx, c.restored, c.Discard)
+	case providers.OpSuspend:
+		err = runner.Sequence(ctx, c.restored, c.Consume)
+		c.resumed = providers.Request{}
+	default:
+		if err = c.running(ctx); err == nil {
+			err = c.replace()
+		}
+	}
+	if err != nil {
+		return req, 0, err
+	}
+	req = c.request(op)
+	c.Generation = req.Generation
+	return req, time.Duration(share * float64(c.took[op])), nil
+}
+
+// adopt requires the guest to be as the definite outcome of an aimed request says.
+func (c *contract) adopt(ctx context.Context, req providers.Request, reply providers.Reply, outcome error) error {
+	switch {
+	case req.Op == providers.OpSuspend && outcome == nil:
+		c.suspended, c.Snapshot, c.isSuspended = req, *reply.Snapshot, true
+		return runner.Sequence(ctx, c.expectAsleep, c.running)
+	case req.Op == providers.OpCreate && outcome == nil:
+		c.created = req
+		return c.expectSameGuest(ctx)
+	case req.Op == providers.OpCreate, errors.Is(outcome, providers.ErrSourceLost):
+		defer c.forget()
+		return c.ExpectNoProcesses(ctx)
+	case req.Op == providers.OpResume && outcome != nil:
+		c.isSuspended = true
+		return runner.Sequence(ctx, c.expectAsleep, c.running)
+	default:
+		return c.expectSameGuest(ctx)
+	}
+}
+
+// signalled is a helper that is due a signal.
+type signalled struct {
+	// struck is closed once the signal has been sent.
+	struck chan struct{}
+
+	mu       sync.Mutex
+	released bool
+	victims  []proc.ID
+}
+
+// signalLater returns a context under which the first helper gets a signal some time after its start.
+// With children, so do the processes that it has started itself, such as the helper behind an adapter.
+func signalLater(ctx context.Context, delay time.Duration, signal syscall.Signal, children bool) (*signalled, context.Context) {
+	s, once := &signalled{struck: make(chan struct{})}, new(sync.Once)
+	strike := func(id proc.ID) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		defer close(s.struck)
+		if s.released || !id.Alive() {
+			return
+		}
+		if s.victims = []proc.ID{id}; children {
+			s.victims = append(s.victims, childrenOf(id.PID)...)
+		}
+		for _, victim := range s.victims {
+			_ = victim.Signal(signal) // It may have ended.
+		}
+	}
+	return s, helper.OnStart(ctx, func(pid int) {
+		id, _ := proc.Identify(pid)
+		once.Do(func() { time.AfterFunc(delay, func() { strike(id) }) })
+	})
+}
+
+// release calls off a signal that is still due, and continues whatever was stopped.
+func (s *signalled) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.released = true
+	for _, victim := range s.victims {
+		_ = victim.Signal(syscall.SIGCONT)
+	}
+}
+
+func childrenOf(pid int) (children []proc.ID) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		text, _ := os.ReadFile(list) // The thread may have ended.
+		for word := range strings.FieldsSeq(string(text)) {
+			child, _ := strconv.Atoi(word)
+			if id, ok := proc.Identify(child); ok {
+				children = append(children, id)
+			}
+		}
+	}
+	return children
+}
+
+// deadHelper kills a helper at a seeded moment. One of another party's is killed again, together with
+// its children, since it may be an adapter that leaves the work to one of them.
+func (c *contract) deadHelper(ctx context.Context, r *runner.Result) error {
+	if c.session.Traits().NeedsOperator {
+		return c.stuckAttempt(ctx, r)
+	}
+	_, err := c.killInTime(ctx, r, c.startingOp(), r.Rand.Float64(), false)
+	if err == nil && c.session.Install.Target.Helper != "" {
+		_, err = c.killInTime(ctx, r, c.startingOp(), 0.4+0.4*r.Rand.Float64(), true)
+	}
+	return err
+}
+
+// stuckAttempt kills helpers until an attempt needs its operator. The trait is untrue only if the helper
+// has taken back an attempt of each kind by itself.
+func (c *contract) stuckAttempt(ctx context.Context, r *runner.Result) error {
+	ops := []providers.Op{providers.OpCreate}
+	if c.startingOp() == providers.OpResume {
+		ops = []providers.Op{providers.OpResume, providers.OpSuspend, providers.OpCreate}
+	}
+	undone := map[providers.Op]bool{}
+	for _, share := range []float64{0.6, 0.8, 0.4, 0.2} {
+		for _, op := range ops {
+			k, err := c.killInTime(ctx, r, op, share, true)
+			if err != nil || c.session.Install.Operator.Needed(k.attempt) {
+				r.Detail += "; it had stayed unconfirmed, as the helper declares"
+				return err
+			}
+			if k.code != "" && k.code != providers.ErrAttemptClosed {
+				undone[op] = true
+			}
+		}
+		if len(undone) == len(ops) {
+			return runner.Failf("an attempt that stays unconfirmed, as the trait needs_operator declares", "the helper took back each of %v by itself", ops)
+		}
+	}
+	r.Detailf("no kill left an attempt stuck, and too few struck after dispatch to tell that none can")
+	return nil
+}
+
+// killing is what came of an attempt whose helper was to be killed.
+type killing struct {
+	attempt providers.OperationID
+	inTime  bool
+	code    providers.Code
+}
+
+// killInTime tries an earlier moment for as long as the helper has finished before it is killed.
+func (c *contract) killInTime(ctx context.Context, r *runner.Result, op providers.Op, share float64, children bool) (killing, error) {
+	for ; ; share /= 2 {
+		if k, err := c.killHelper(ctx, r, op, share, children); k.inTime || err != nil {
+			return k, err
+		}
+		if share < 0.01 {
+			return killing{}, runner.Undecidedf(runner.Wakeproof, "the helper always finished before it could be killed")
+		}
+	}
+}
+
+// takenBack is the outcome of an attempt that was dispatched, and came to nothing.
+var takenBack = map[providers.Op]providers.Code{
+	providers.OpCreate: providers.ErrAttemptFailed, providers.OpSuspend: providers.ErrCaptureFailed, providers.OpResume: providers.ErrRestoreFailed,
+}
+
+func (c *contract) killHelper(ctx context.Context, r *runner.Result, op providers.Op, share float64, children bool) (k killing, _ error) {
+	req, delay, err := c.aim(ctx, op, share)
+	if err != nil {
+		return k, err
+	}
+	helper, aimed := signalLater(ctx, delay, syscall.SIGKILL, children)
+	reply, err := c.Client.Do(aimed, req)
+	helper.release()
+	k.attempt, k.inTime = req.OperationID, runner.Is[*providers.NoReplyError](err) && !errors.Is(err, providers.ErrTimeout)
+	if errors.Is(err, providers.ErrUnconfirmed) && !errors.Is(err, providers.ErrTimeout) {
+		reply, err = c.ObserveSettled(ctx, req)
+	}
+	k.code = providers.CodeOf(err)
+	r.Eventf("harness", "killed the helper %s into a %s", delay.Round(time.Millisecond), op)
+	r.Detailf("killed %s into a %s, which ended as: %v", delay.Round(time.Millisecond), op, cmp.Or(k.code, "success"))
+	sourceMayEnd := op == providers.OpSuspend && c.session.Install.Description.Capabilities.CaptureEndsSource
+	switch {
+	case k.inTime && c.IsStuck():
+		r.Detailf("killed %s into a %s, which the helper did not settle for an operator either", delay.Round(time.Millisecond), op)
+		defer c.forget()
+		return k, c.ExpectRecoverable(op)
+	case err == nil, k.code == takenBack[op], k.code == providers.ErrAttemptClosed, k.code == providers.ErrSourceLost && sourceMayEnd:
+		return k, c.adopt(ctx, req, reply, err)
+	default:
+		return k, runner.Expect(fmt.Sprintf("the %s of a dead helper to succeed or fail definitely", op), err)
+	}
+}
