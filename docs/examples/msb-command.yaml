@@ -6,6 +6,7 @@
 provider: command
 runtime: msb
 virtualization: kvm
+format-version: {file: snapshot.json, key: schema}
 network:
   host: host.microsandbox.internal
 commands:
