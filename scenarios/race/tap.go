@@ -110,7 +110,7 @@ func (w *world) turnEnded(sb *sandbox, turn api.Turn) {
 	case turn.Kind == api.KindCommand && !finished.Failed:
 		sb.completed++
 		w.host.finished(sb, turn)
-		if w.host.capabilities().Workspace != providers.WorkspaceNone {
+		if w.host.capabilities().KeepsWorkspace() {
 			content, _, _ := strings.Cut(string(turn.Result.Stdout), "\n")
 			w.rec.Record(sb.id, history.Read{Path: uploadPath, Digest: content})
 		}

@@ -175,7 +175,7 @@ func (h *realHost) finished(sb *sandbox, turn api.Turn) {
 		return
 	}
 	rebooted := status.Boot != g.boot
-	if rebooted && h.capabilities().Workspace == providers.WorkspaceNone {
+	if rebooted && !h.capabilities().KeepsWorkspace() {
 		g.logged = 0
 	}
 	_, log, _ := strings.Cut(string(turn.Result.Stdout), "\n")
