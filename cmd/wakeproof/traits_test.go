@@ -16,7 +16,7 @@ const allTraits = "ordinary_user output_limit waits_for_lock needs_operator gene
 func qualifyTraits(t *testing.T, wantExit int, has, declares string, args ...string) backendRun {
 	t.Helper()
 	helper := testkit.WriteFile(t, "run.py", fmt.Sprintf(
-		"#!/usr/bin/env python3\nimport sys\nsys.pycache_prefix = %q\nsys.path += [%q, %q]\nimport traits_helper\ntraits_helper.main(%q, %q)\n",
+		"#!/usr/bin/python3 -S\nimport sys\nsys.pycache_prefix = %q\nsys.path += [%q, %q]\nimport traits_helper\ntraits_helper.main(%q, %q)\n",
 		t.TempDir(), filepath.Join(testkit.Root(t), "cmd", "wakeproof", "testdata"), examplePath(t, "own-helper"), has, declares))
 	return qualifyBackend(t, wantExit, examplePath(t, "own-helper/target.yaml"), append(args, "--set", "helper="+helper, "--set", "challenge=4MiB")...)
 }

@@ -35,9 +35,13 @@ func (c *contract) startingOp() providers.Op {
 func (c *contract) aim(ctx context.Context, op providers.Op, share float64) (req providers.Request, delay time.Duration, err error) {
 	switch op {
 	case providers.OpResume:
-		err = runner.Sequence(ctx, c.restored, c.Discard)
+		if err = c.restored(ctx); err == nil {
+			err = c.Discard(ctx)
+		}
 	case providers.OpSuspend:
-		err = runner.Sequence(ctx, c.restored, c.Consume)
+		if err = c.restored(ctx); err == nil {
+			err = c.Consume(ctx)
+		}
 		c.resumed = providers.Request{}
 	default:
 		if err = c.running(ctx); err == nil {
@@ -154,9 +158,11 @@ func (c *contract) stuckAttempt(ctx context.Context, r *runner.Result) error {
 	for _, share := range []float64{0.6, 0.8, 0.4, 0.2} {
 		for _, op := range ops {
 			k, err := c.killInTime(ctx, r, op, share, true)
-			if err != nil || c.session.Install.Operator.Needed(k.attempt) {
-				r.Detail += "; it had stayed unconfirmed, as the helper declares"
+			if err != nil {
 				return err
+			} else if c.session.Install.Operator.Needed(k.attempt) {
+				r.Detail += "; it had stayed unconfirmed, as the helper declares"
+				return nil
 			}
 			if k.code != "" && k.code != providers.ErrAttemptClosed {
 				undone[op] = true

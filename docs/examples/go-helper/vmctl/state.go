@@ -116,6 +116,22 @@ func syncTree(top string) error {
 	return cmp.Or(err, fsync(filepath.Dir(top)))
 }
 
+// evict drops clean files from the page cache, where a checkpoint would go on taking the host's memory.
+func evict(top string) error {
+	const dontNeed = 4 // POSIX_FADV_DONTNEED
+	return filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		_, _, _ = syscall.Syscall6(syscall.SYS_FADVISE64, file.Fd(), 0, 0, dontNeed, 0, 0) // It is only advice.
+		return file.Close()
+	})
+}
+
 // removeTree never empties a mount, as os.RemoveAll would: the kernel refuses one before it looks inside.
 func removeTree(path string) error {
 	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {

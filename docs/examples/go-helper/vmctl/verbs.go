@@ -44,7 +44,7 @@ func (v *vm) checkpoint(ctx context.Context) (response, error) {
 		return response{}, err
 	}
 	c.Name, c.Generation = v.req.Ticket, v.req.Generation
-	if err := errors.Join(syncTree(dir), v.req.Runtime.verify(ctx, c)); err != nil {
+	if err := errors.Join(syncTree(dir), v.req.Runtime.verify(ctx, c), evict(dir)); err != nil {
 		return response{}, err
 	}
 	v.Checkpoints[c.Name] = c
