@@ -32,7 +32,7 @@ func (r *Report) findings() []finding {
 			Status: r.Status(c), Title: join(" ", c.Name, nonzero("(%s)", join(", ", string(g.side), string(c.Change)))),
 			Check: c, Same: slices.Delete(g.checks, i, i+1), Along: g.along, counts: true, waiver: r.waiverOf(c),
 		}
-		f.Fields = r.explain(c, field{"same cause", names(f.Same)}, field{"took along", nonzero("%s, which got no result", names(f.Along))})
+		f.Fields = r.explain(c, field{"same cause", names(f.Same)}, field{"took along", nonzero("no result for %s", names(f.Along))})
 		switch {
 		case c.Verdict != Fail:
 			undecided = append(undecided, f)

@@ -78,7 +78,7 @@ func TestAWaivedFailureThatStopsOthersHasSomeoneWhoMustAct(t *testing.T) {
 	if text := rendered(t, with(passing(), waived), "terminal"); strings.Contains(text, "who must act") {
 		t.Errorf("nobody must act on a pass:\n%s", text)
 	}
-	wantText(t, rendered(t, with(passing(), waived, notRun("a/b", "a/a")), "terminal"), "INCONCLUSIVE: ", "the runtime's makers, on a/a", "a/b, which got no result")
+	wantText(t, rendered(t, with(passing(), waived, notRun("a/b", "a/a")), "terminal"), "INCONCLUSIVE: ", "the runtime's makers, on a/a", "no result for a/b")
 }
 
 func TestTheCauseStandsWithoutItsNoise(t *testing.T) {

@@ -90,7 +90,7 @@ func (r *Report) caveats() []string {
 		notes = append(notes, fmt.Sprintf("The sides differ in virtualization: %s for the candidate, %s for the baseline.", kinds[0], kinds[1]))
 	}
 	if slices.Contains(kinds, string(Emulated)) {
-		notes = append(notes, "Guests ran under software emulation: nothing here qualifies KVM, and the timings are not KVM's.")
+		notes = append(notes, "Guests ran under software emulation: neither the verdict nor the timings are KVM's.")
 	}
 	if slices.Contains(kinds, string(KVMOnEmulatedCPU)) {
 		notes = append(notes, "Guests ran on KVM inside an emulated CPU: the timings are not those of hardware KVM.")

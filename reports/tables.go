@@ -129,7 +129,9 @@ func (r *Report) latencyTable() Table {
 			lacking = append(lacking, fmt.Sprintf("%d for p%g", needed, p))
 		}
 	}
-	t.Note = join(" ", "Bounds hold at 95% confidence.", nonzero("Samples needed: %s.", strings.Join(lacking, ", ")))
+	if t.Note = nonzero("Samples needed: %s.", strings.Join(lacking, ", ")); slices.ContainsFunc(t.Rows, func(row []string) bool { return row[3] != "" }) {
+		t.Note = join(" ", "Bounds hold at 95% confidence.", t.Note)
+	}
 	return t
 }
 

@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -68,11 +69,12 @@ func (s Series) String() string {
 
 // Describe gives the change and its bounds in hundredths, such as "+31.0% (+28.2 to +33.9)".
 func (e Estimate) Describe(unit string) string {
-	text := fmt.Sprintf("%+.1f%s", 100*e.Value, unit)
+	hundredths := func(v float64) float64 { return cmp.Or(math.Round(1000*v)/10, 0) } // never -0
+	text := fmt.Sprintf("%+.1f%s", hundredths(e.Value), unit)
 	if e.Bounds == nil {
 		return text + " (unbounded)"
 	}
-	return fmt.Sprintf("%s (%+.1f to %+.1f)", text, 100*e.Bounds.Low, 100*e.Bounds.High)
+	return fmt.Sprintf("%s (%+.1f to %+.1f)", text, hundredths(e.Bounds.Low), hundredths(e.Bounds.High))
 }
 
 // nonzero formats v, or gives "" for its zero value.

@@ -3,7 +3,7 @@ package gates
 import "github.com/wakeproof/wakeproof/reports"
 
 // gate passes when the mean outcome of the pairs is shown to be below its tolerance, and otherwise fails
-// when it is shown to be above its floor. A failure is final, and a pass yields only to a later failure.
+// when it is shown to be above zero. A failure is final, and a pass yields only to a later failure.
 type gate struct {
 	// passing and failing are as they were before the first pair. The latter takes the outcomes negated.
 	passing, failing evidence
@@ -12,10 +12,10 @@ type gate struct {
 	verdict          reports.Verdict
 }
 
-func newGate(floor, tolerance float64, limit int, pass, fail risk) gate {
+func newGate(tolerance float64, limit int, pass, fail risk) gate {
 	g := gate{
 		passing: evidence{margin: tolerance, edge: tolerance, risk: pass, limit: limit},
-		failing: evidence{margin: -floor, risk: fail, limit: limit}, verdict: reports.Inconclusive,
+		failing: evidence{risk: fail, limit: limit}, verdict: reports.Inconclusive,
 	}
 	g.below, g.above = g.passing, g.failing
 	return g
@@ -27,7 +27,14 @@ func (g *gate) add(outcome float64) {
 }
 
 func (g *gate) weigh(outcome float64) {
-	if now := decide(g.below.add(outcome), g.above.add(-outcome)); now != reports.Inconclusive && g.verdict != reports.Fail {
+	against := outcome
+	if seen := g.below; seen.edge > 0 && seen.pairs > 0 {
+		// Where only the candidate has been slow, each time is telling, however slow it is. Equal sides are
+		// as likely to give an outcome as its opposite, so magnifying both keeps the bet fair.
+		magnify := min(max(1.5*(seen.worse-seen.better)/(seen.squares+0.02), 1), 2.5)
+		against = min(max(magnify*outcome, -1), 1)
+	}
+	if now := decide(g.below.add(outcome), g.above.add(-against)); now != reports.Inconclusive && g.verdict != reports.Fail {
 		g.verdict = now
 	}
 }

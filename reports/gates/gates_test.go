@@ -75,21 +75,22 @@ func TestShift(t *testing.T) {
 		pairs        int
 	}{
 		"no samples":              {nil, open, open, 0},
-		"the same":                {steady(fewest, 100, 0, 0), pass, pass, 74},
-		"too few to see the tail": {steady(fewest-1, 100, 0, 0), pass, open, 73},
+		"the same":                {steady(fewest, 100, 0, 0), pass, pass, 78},
+		"too few to see the tail": {steady(fewest-1, 100, 0, 0), pass, open, 77},
 		"faster":                  {steady(100, 40, 0, 0), pass, pass, 100},
 		"within the threshold":    {steady(100, 109, 0, 0), pass, pass, 100},
 		"beyond it":               {steady(800, 111, 0, 0), fail, open, 13},
-		"a slow eighth":           {steady(800, 100, 8, 260), pass, fail, 96},
+		"a slow eighth":           {steady(800, 100, 8, 260), pass, fail, 80},
+		"a less slow eighth":      {steady(800, 100, 8, 190), pass, fail, 88},
 		"a slow hundredth":        {steady(800, 100, 100, 300), pass, pass, 800},
-		"slow only after a pass":  {append(steady(100, 100, 0, 0), steady(100, 100, 2, 300)...), pass, fail, 124},
+		"slow only after a pass":  {append(steady(100, 100, 0, 0), steady(100, 100, 2, 300)...), pass, fail, 120},
 	} {
 		got := usual.tried(steady(800, 100, 0, 0), test.candidate).Shift()
 		if got.Median.Verdict != test.median || got.Tail.Verdict != test.tail || got.Pairs != test.pairs || got.Verdict != Combined(test.median, test.tail) {
 			t.Errorf("%s: got %+v", name, got)
 		}
 		for margin, e := range map[float64]reports.Estimate{DefaultThreshold: got.Median, tailMargin: got.Tail} {
-			if b := e.Bounds; e.Verdict == pass && b.High > margin || e.Verdict == fail && b.Low <= 0 || b != nil && (b.Low > e.Value || b.High < e.Value) {
+			if b := e.Bounds; e.Verdict == pass && b.High > margin || e.Verdict == fail && b.Low < 0 || b != nil && (b.Low > e.Value || b.High < e.Value) {
 				t.Errorf("%s: %+v does not agree with its bounds %+v", name, e, b)
 			}
 		}
@@ -177,6 +178,13 @@ func TestRepeatedLooksKeepToTheStatedRisks(t *testing.T) {
 		"a tail five points heavier": {func() reports.Verdict {
 			return shift(draw(100, 0.03), draw(100, 0.08))
 		}, []reports.Verdict{reports.Pass}},
+		"a tolerated rise on a noisy host": {func() reports.Verdict {
+			baseline, candidate := draw(100, 0), draw(107, 0)
+			for i := range candidate {
+				candidate[i] *= reports.Millis(math.Exp(random.NormFloat64() / 4))
+			}
+			return shift(baseline, candidate)
+		}, []reports.Verdict{reports.Fail}},
 		"equally heavy tails": {func() reports.Verdict {
 			return shift(draw(100, 0.15), draw(100, 0.15))
 		}, []reports.Verdict{reports.Fail}},

@@ -2,6 +2,7 @@ package gates
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 
 	"gonum.org/v1/gonum/stat"
@@ -16,9 +17,8 @@ const (
 	// A sample begins to count as slow when it exceeds the other one of its pair by the first factor,
 	// and counts in full from the second. A sharp line would make noise of all that falls near it.
 	slowFrom, slowInFull = 1.25, 2.75
-	// An excess of slow samples passes below tailMargin, and otherwise fails above tailFloor. That is
-	// not zero, because a rise of the median that is tolerated adds a little to the tail.
-	tailFloor, tailMargin = 0.01, 0.05
+	// tailMargin is the excess of slow samples that is tolerated.
+	tailMargin = 0.05
 )
 
 // Rules are those of one comparison.
@@ -37,7 +37,9 @@ type Trial struct {
 	rules               Rules
 	name                string
 	baseline, candidate []reports.Millis
-	median, tail        gate
+	// ratios are those of the pairs, in ascending order.
+	ratios       []float64
+	median, tail gate
 }
 
 // Start begins the trial of a metric. The tail gets most of each risk for an early verdict: halving a
@@ -45,12 +47,12 @@ type Trial struct {
 func (r Rules) Start(name string) *Trial {
 	alarm := falseAlarm / float64(r.Metrics)
 	medianPass, medianFail := risk{0.2 * falsePass, 0.2 * falsePass}, risk{0.12 * alarm, 0.08 * alarm}
-	tailPass, tailFail := risk{0.7 * falsePass, 0.2 * falsePass}, risk{0.7 * alarm, 0.1 * alarm}
+	tailPass, tailFail := risk{0.6 * falsePass, 0.2 * falsePass}, risk{0.7 * alarm, 0.1 * alarm}
 	if r.Exact {
 		medianPass, medianFail = risk{atLast: falsePass}, risk{atLast: alarm / 2}
 		tailPass, tailFail = medianPass, medianFail
 	}
-	return &Trial{rules: r, name: name, median: newGate(0, 0, r.Limit, medianPass, medianFail), tail: newGate(tailFloor, tailMargin, r.Limit, tailPass, tailFail)}
+	return &Trial{rules: r, name: name, median: newGate(0, r.Limit, medianPass, medianFail), tail: newGate(tailMargin, r.Limit, tailPass, tailFail)}
 }
 
 func ratio(baseline, candidate reports.Millis) float64 {
@@ -66,7 +68,14 @@ func (t *Trial) Add(baseline, candidate reports.Millis) {
 	t.baseline, t.candidate = append(t.baseline, baseline), append(t.candidate, candidate)
 	r := ratio(baseline, candidate)
 	t.median.add(beyond(r-1, t.rules.Threshold))
-	t.tail.add(t.rules.slowness(r) - t.rules.slowness(1/r))
+	// A rise of the median that is tolerated must not count as a tail. It is taken from earlier pairs alone, to keep the bets fair.
+	usual := 1.0
+	if n := len(t.ratios); n > 0 {
+		usual = min(max(t.ratios[n/2], 1), 1+t.rules.Threshold)
+	}
+	t.tail.add(slowness(r/usual) - slowness(usual/r))
+	i, _ := slices.BinarySearch(t.ratios, r)
+	t.ratios = slices.Insert(t.ratios, i, r)
 }
 
 // beyond is a pair's outcome for the median: more than half are worse just when the median is past the threshold.
@@ -77,11 +86,7 @@ func beyond(change, threshold float64) float64 {
 	return -1
 }
 
-// slowness moves with a raised threshold, or the tail would fail a median that is tolerated.
-func (r Rules) slowness(ratio float64) float64 {
-	ratio -= max(r.Threshold-DefaultThreshold, 0)
-	return min(max((ratio-slowFrom)/(slowInFull-slowFrom), 0), 1)
-}
+func slowness(ratio float64) float64 { return min(max((ratio-slowFrom)/(slowInFull-slowFrom), 0), 1) }
 
 // Verdict is inconclusive as long as more pairs may help.
 func (t *Trial) Verdict() reports.Verdict { return Combined(t.median.verdict, t.tail.verdict) }
@@ -137,6 +142,9 @@ func (t *Trial) tailChange() reports.Estimate {
 	low := sort.Search(2*steps-1, func(i int) bool { return !t.tail.showsAbove(t.tail.outcomes, margin(i+1)) })
 	high := sort.Search(2*steps, func(i int) bool { return t.tail.showsBelow(t.tail.outcomes, margin(i)) })
 	e := reports.Estimate{Value: stat.Mean(t.tail.outcomes, nil)}
+	if t.tail.verdict == reports.Fail {
+		low = max(low, steps)
+	}
 	if high < 2*steps {
 		e.Bounds = &reports.Bounds{Low: min(margin(low), e.Value), High: max(margin(high), e.Value)}
 	}

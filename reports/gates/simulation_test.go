@@ -130,7 +130,7 @@ func TestSimulation(t *testing.T) {
 		{"the same", metrics, 0, 1, 0.95, 0, 0.01, 200},
 		{"one metric 3% slower", metrics, 1, 1.03, 0, 0, 0.01, 250},
 		{"one metric 20% slower", metrics, 1, 1.2, 0, 0.99, 1, 60},
-		{"one resume in ten takes 3 times as long", []string{"Resume"}, 0.1, 3, 0, 0.97, 1, 350},
+		{"one resume in ten takes 3 times as long", []string{"Resume"}, 0.1, 3, 0, 0.99, 1, 350},
 	} {
 		random := rand.New(rand.NewPCG(uint64(seed), 7))
 		verdicts, alarms, taken := map[reports.Verdict]float64{}, [2]float64{}, []float64{}

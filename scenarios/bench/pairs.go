@@ -87,17 +87,18 @@ func (c *Pairs) run(ctx context.Context, s *runner.Session) error {
 	for _, shift := range shifts {
 		_ = s.Case(ctx, noSlower, shift.Name, func(_ context.Context, r *runner.Result) error {
 			expected, observed := rules.Describe(shift)
+			// The figures of an undecided metric are in the comparison's table.
 			switch r.Detail = observed; {
 			case shift.Verdict == reports.Pass:
 				return nil
 			case shift.Verdict == reports.Fail:
 				return runner.Failf(expected, "%s", observed)
 			case failed >= 0:
-				return runner.Undecidedf(runner.Runtime, "%s; sampling ended because of %s", observed, checkOf(shifts[failed].Name))
+				return runner.Undecidedf(runner.Runtime, "sampling ended because of %s", checkOf(shifts[failed].Name))
 			case shift.Pairs < rules.PairsToPass():
-				return runner.Undecidedf(runner.Host, "%s; a pass needs at least %d pairs", observed, rules.PairsToPass())
+				return runner.Undecidedf(runner.Host, "a pass needs at least %d pairs, and there were %d", rules.PairsToPass(), shift.Pairs)
 			default:
-				return runner.Undecidedf(runner.Host, "%s; the change is too near the threshold, or the host too noisy, for so few pairs", observed)
+				return runner.Undecidedf(runner.Host, "the change is too near the threshold, or the host too noisy, for %d pairs; --max-samples allows more", shift.Pairs)
 			}
 		})
 	}
