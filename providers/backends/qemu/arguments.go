@@ -49,16 +49,25 @@ func (b *Backend) args(m machine, workspaceDisk, memoryFile string) []string {
 	return append(args, "-mon", "chardev="+controlSocket+",mode=control", "-mon", "chardev="+statusSocket+",mode=control")
 }
 
+// skippedInitcalls test the kernel, prepare for tracing it, or serve FIPS mode, and nothing else builds on them.
+// A kernel ignores a name that it does not have.
+var skippedInitcalls = []string{
+	"ftrace_check_for_weak_functions", "trace_eval_init", "tracer_init_tracefs", "slab_sysfs_init",
+	"crypto_kdf108_init", "blake2s_mod_init", "jent_mod_init",
+}
+
 func (b *Backend) bootArgs(m machine) ([]string, error) {
 	cmdline := "console=ttyS0 quiet panic=-1 reboot=t pci=off random.trust_cpu=on" + m.networkSetting()
 	if b.config.Accel == providers.AccelTCG {
 		// An emulated guest reads the host's TSC, but cannot calibrate it against emulated timers
-		// on a busy host, and then hangs. The rest spares it work that only real CPUs need.
+		// on a busy host, and then hangs.
 		khz, err := HostTSCkHz()
 		if err != nil {
 			return nil, providers.Errorf(providers.ErrHost, "reading the host's TSC frequency: %v", err)
 		}
-		cmdline += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check mitigations=off no5lvl cryptomgr.notests", khz)
+		cmdline += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check", khz)
+		// This spares it work that only real CPUs need, and "fast" string copies, which are emulated a byte at a time.
+		cmdline += " mitigations=off no5lvl clearcpuid=erms,fsrm cryptomgr.notests initcall_blacklist=" + strings.Join(skippedInitcalls, ",")
 	}
 	return append(b.args(m, m.workspace(), ""), "-kernel", b.config.Firmware, "-initrd", m.Spec.Image.Initrd, "-append", cmdline), nil
 }

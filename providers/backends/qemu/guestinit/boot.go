@@ -64,6 +64,8 @@ func boot() error {
 	}
 	_ = os.Remove("/new" + providers.GuestWorkspace + "/lost+found") // Gone already, or in use.
 	return errors.Join(
+		// The image has the same program. An emulator translates each copy in memory by itself, at boot and after every restore.
+		unix.Mount("/init", "/new"+providers.GuestBinary, "", unix.MS_BIND, ""),
 		os.Symlink("/proc/self/fd", "/new/dev/fd"), os.Symlink("fd/0", "/new/dev/stdin"),
 		os.Symlink("fd/1", "/new/dev/stdout"), os.Symlink("fd/2", "/new/dev/stderr"),
 		os.Chdir("/new"), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/"),
