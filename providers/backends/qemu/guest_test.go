@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -47,7 +48,7 @@ func newGuest(tb testing.TB, mode providers.SnapshotMode, memoryMiB int) *guest 
 	kernel := must(image.DistributionKernel(tb.Context()))(tb)
 	built := must(image.Build(tb.Context(), image.Recipe{Guest: testkit.Binary(tb, "wakeproof-guest"), Forms: providers.FormDisk, Kernel: kernel}))(tb)
 	config := providers.Config{
-		Provider: providers.KindQEMU, Installation: "test", Runtime: "/usr/bin/qemu-system-x86_64",
+		Provider: providers.KindQEMU, Installation: "test", Runtime: must(exec.LookPath("qemu-system-x86_64"))(tb),
 		Firmware: kernel.ELF, Accel: providers.AccelTCG, Snapshot: mode,
 	}
 	if kvm.Check() == nil {
