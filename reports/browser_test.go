@@ -41,7 +41,7 @@ func TestThePageInChromium(t *testing.T) {
 		"failure": {failing(), []string{"FAIL", "1 failed but waived", "3 bad pages", "--check damaged-snapshot/memory/zeroed-block"},
 			map[string]int{"article": 3, ".pages .zeroed": 1, ".pages .stale": 1, ".timeline rect": 4, ".timeline .fail": 1, ".matrix .fail": 1}},
 		"comparison": {comparing(), []string{"FAIL", "1 new, 1 existing, 1 fixed", "not safe", "resume, by 30%", "0.9.0"},
-			map[string]int{".chart .baseline": 3, ".chart .candidate": 3, "#latency .badge.fail": 1}},
+			map[string]int{".chart .baseline": 3, ".chart .candidate": 3, "#latency .badge.fail": 1, "#answer .fail": 1}},
 		"hostile": {hostile(), []string{"FAIL", "<script>"}, map[string]int{"h1": 1}},
 	} {
 		dir := t.TempDir()

@@ -69,6 +69,9 @@ func (c *Check) cause() string {
 
 var because = regexp.MustCompile(`(?:not run,|sampling ended) because of (\S+)$`)
 
+// WasKeptFromRunning reports whether the check is inconclusive only for another's failure, or because its run ended.
+func (c *Check) WasKeptFromRunning() bool { return c.NotRun || c.stoppedBy() != "" }
+
 // stoppedBy names the check whose failure kept this one from a result, if any.
 func (c *Check) stoppedBy() string {
 	if found := because.FindStringSubmatch(c.Detail); found != nil && c.Verdict == Inconclusive {

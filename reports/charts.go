@@ -47,7 +47,7 @@ func linearAxis(low, high, length float64) axis {
 	s := scale.Linear{Min: low, Max: high}
 	ticks, _ := s.Ticks(scale.TickOptions{Max: 13})
 	// The library steps by 1 or 5. Where that crowds the labels, step by twice as much.
-	if len(ticks) > 7 {
+	if len(ticks) > 7 || len(ticks) > 5 && high >= 10_000 {
 		step := ticks[1] - ticks[0]
 		ticks = slices.DeleteFunc(ticks, func(t float64) bool { return math.Mod(math.Round(t/step), 2) != 0 })
 	}
@@ -91,7 +91,7 @@ func (r *Report) charts() []chartRow {
 	for _, l := range r.Latencies {
 		key := l.Series
 		key.Side = ""
-		if len(l.SamplesMS) < 2 || len(groups[key]) == 2 {
+		if len(l.SamplesMS) < SamplesNeeded(50, Risk) || len(groups[key]) == 2 {
 			continue
 		}
 		if groups[key] = append(groups[key], l); len(groups[key]) == 1 {

@@ -131,17 +131,23 @@ var owners = map[Owner]string{
 	OwnerWorkload: "the workload's authors", OwnerHost: "whoever keeps this host", OwnerWakeproof: "wakeproof's makers",
 }
 
-// whoMustAct gives each owner a line, with the findings that are theirs.
+// whoMustAct gives each owner a line and, if there are several, the findings that are theirs.
 func whoMustAct(findings []finding) string {
 	var order []string
 	theirs := map[string][]*Check{}
 	for _, f := range findings {
-		// The reports of the first release name no owner.
-		if who := cmp.Or(owners[f.Check.Owner], nonzero("the makers of %s", subjects[f.Check.Judged])); f.counts && who != "" && (f.Check.Owner != "" || f.Check.Verdict == Fail) {
+		who := owners[f.Check.Owner]
+		if who == "" && f.Check.Verdict == Fail { // The reports of the first release name no owner.
+			who = nonzero("the makers of %s", subjects[f.Check.Judged])
+		}
+		if f.counts && who != "" {
 			if theirs[who] = append(theirs[who], f.Check); len(theirs[who]) == 1 {
 				order = append(order, who)
 			}
 		}
+	}
+	if len(order) == 1 {
+		return order[0]
 	}
 	for i, who := range order {
 		order[i] = who + ", on " + names(theirs[who])

@@ -45,7 +45,7 @@ func TestOneCauseIsOneFinding(t *testing.T) {
 	}
 	for _, format := range []string{"terminal", "markdown"} {
 		text := rendered(t, r, format)
-		wantText(t, text, "damaged-snapshot/setup, restart/wake", "ram-challenge/later-0", "37 more", "the runtime's makers, on ram-challenge/resume")
+		wantText(t, text, "damaged-snapshot/setup, restart/wake", "ram-challenge/later-0", "37 more", "the runtime's makers")
 		if n := strings.Count(text, "exit status 7"); n != 1 {
 			t.Errorf("%s gives the cause %d times:\n%s", format, n, text)
 		}
@@ -78,7 +78,9 @@ func TestAWaivedFailureThatStopsOthersHasSomeoneWhoMustAct(t *testing.T) {
 	if text := rendered(t, with(passing(), waived), "terminal"); strings.Contains(text, "who must act") {
 		t.Errorf("nobody must act on a pass:\n%s", text)
 	}
-	wantText(t, rendered(t, with(passing(), waived, notRun("a/b", "a/a")), "terminal"), "INCONCLUSIVE: ", "the runtime's makers, on a/a", "no result for a/b")
+	full := Check{Name: "b/b", Verdict: Inconclusive, Owner: OwnerHost, Detail: "the disk is full"}
+	wantText(t, rendered(t, with(passing(), waived, notRun("a/b", "a/a"), full), "terminal"),
+		"INCONCLUSIVE: ", "whoever keeps this host, on b/b", "the runtime's makers, on a/a", "no result for a/b")
 }
 
 func TestTheCauseStandsWithoutItsNoise(t *testing.T) {

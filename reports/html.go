@@ -83,6 +83,21 @@ func (r *Report) writeHTML(w io.Writer) error {
 	return pageTemplate().Execute(w, p)
 }
 
+// lead is an answer whose first words give a verdict.
+type lead struct {
+	Verdict     Verdict
+	Words, Rest string
+}
+
+// Lead is nil for any other text.
+func (f field) Lead() *lead {
+	words, rest, found := strings.Cut(f.Text, ":")
+	if verdict := map[string]Verdict{"safe": Pass, "not safe": Fail, "undecided": Inconclusive}[words]; found && verdict != "" {
+		return &lead{verdict, words, ":" + rest}
+	}
+	return nil
+}
+
 func (r *Report) card(f finding) card {
 	c := card{finding: f, EvidenceURL: f.Check.evidenceURL(), Memory: f.Check.Memory.pageMap(), Timeline: timeline(f.Check.Events)}
 	if text := cmp.Or(f.Check.Observed, f.Check.Detail); shortened(withoutNoise(text), maxCause) != text {

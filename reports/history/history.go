@@ -20,7 +20,7 @@ type Trend struct {
 	// Runs counts the shards of one merged run as one.
 	Runs   int  `json:"runs"`
 	Latest *Run `json:"latest"`
-	// Steady counts the checks that never failed and were never undecided; Checks lists the others.
+	// Steady counts the checks that never failed and were never undecided when they ran; Checks lists the others.
 	Steady int          `json:"steady_checks"`
 	Checks []CheckTrend `json:"checks,omitempty"`
 	Shifts []Shift      `json:"latency_shifts,omitempty"`
@@ -41,8 +41,8 @@ type CheckTrend struct {
 	LastGreen    *Run     `json:"last_green,omitempty"`
 	Changed      []string `json:"changed,omitempty"`
 
-	troubled    bool
-	lastDecided *Run
+	made, troubled bool
+	lastDecided    *Run
 }
 
 // Analyse orders the runs by their start and follows each place. With anyHost, all hosts count as
@@ -99,6 +99,9 @@ func follow(place Place, runs []*Run) Trend {
 	t := Trend{Place: place, Runs: len(runs), Latest: runs[len(runs)-1], Shifts: shifts(runs)}
 	for _, name := range slices.Sorted(maps.Keys(checks)) {
 		c := checks[name]
+		if !c.made {
+			continue
+		}
 		if !c.troubled {
 			t.Steady++
 			continue
@@ -115,7 +118,8 @@ func (c *CheckTrend) see(run *Run, r result) {
 	const recent = 20
 	c.Runs++
 	c.Recent = append(c.Recent[max(0, len(c.Recent)-recent+1):], r.status)
-	c.troubled = c.troubled || r.failed || r.status == string(reports.Inconclusive)
+	c.troubled = c.troubled || r.failed || r.status == string(reports.Inconclusive) && !r.unmade
+	c.made = c.made || !r.unmade
 	if !r.failed && r.status != string(reports.Pass) {
 		return
 	}

@@ -87,6 +87,17 @@ func TestFirstFailureWhatChangedAndFlips(t *testing.T) {
 	}
 }
 
+func TestAFailureThatStopsOtherChecksIsTheOnlyOneListed(t *testing.T) {
+	good, bad := night("a", 1, 200), night("a", 2, 200)
+	good.Add("s", reports.Check{Name: "s/later", Verdict: reports.Pass})
+	bad.Add("s", reports.Check{Name: "s/broken", Verdict: reports.Fail})
+	bad.Add("s", reports.Check{Name: "s/later", Verdict: reports.Inconclusive, Detail: "not run, because of s/broken"})
+	bad.Plan = []reports.Planned{{Name: "s/never"}}
+	if p := analyse(t, save(t, good, bad), false).Places[0]; p.Steady != 2 || len(p.Checks) != 1 || p.Checks[0].Name != "s/broken" {
+		t.Errorf("got %+v", p)
+	}
+}
+
 func TestLatencyShifts(t *testing.T) {
 	for name, test := range map[string]struct {
 		medians []float64

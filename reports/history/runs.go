@@ -49,6 +49,8 @@ type result struct {
 	// status is a verdict, or "waived".
 	status string
 	failed bool
+	// unmade says that it was kept from running, which says nothing about the check itself.
+	unmade bool
 }
 
 type median struct {
@@ -153,7 +155,7 @@ func newRun(path string, r *reports.Report, host reports.Host, started time.Time
 	run.facts["cpu"], run.facts["cpus"] = host.CPU, strconv.Itoa(host.CPUs)
 	for s, c := range r.Checks() {
 		if s.Side != reports.Baseline && ranHere(c.Name) {
-			run.results = append(run.results, result{c.Name, r.Status(c), c.Verdict == reports.Fail})
+			run.results = append(run.results, result{c.Name, r.Status(c), c.Verdict == reports.Fail, c.WasKeptFromRunning()})
 		}
 	}
 	return run

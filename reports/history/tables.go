@@ -12,7 +12,7 @@ import (
 func (h History) Tables() []reports.Table {
 	hosts := reports.Table{Title: "Hosts", Header: []string{"Host", "Target", "Runs", "Latest", "Latest run", "Steady checks"}}
 	checks := reports.Table{
-		Title:  "Checks by host (oldest first: . pass, F fail, W waived, ? inconclusive, - not applicable)",
+		Title: "Checks by host", Note: "Oldest first: . pass, F fail, W waived, ? inconclusive, - not applicable",
 		Header: []string{"Check", "Host", "Target", "Failed", "Recent"},
 	}
 	failing := reports.Table{Title: "Failing now", Header: []string{"Check", "Host", "Target", "First failing run", "Last green run", "Changed in between"}}
@@ -43,10 +43,12 @@ func (h History) Tables() []reports.Table {
 			add(&moved, s.Series, size, s.Since.String(), changes(s.Changed))
 		}
 	}
-	return []reports.Table{hosts, checks, failing, flipping, moved}
+	return []reports.Table{hosts, failing, flipping, moved, checks}
 }
 
-func (r *Run) String() string { return reports.Timestamp(r.StartedAt) + ", " + r.Path }
+func (r *Run) String() string {
+	return r.StartedAt.UTC().Format("2006-01-02 15:04 UTC, ") + strings.TrimSuffix(r.Path, "/"+reports.FileName)
+}
 
 func strip(statuses []string) string {
 	return strings.NewReplacer("pass", ".", "fail", "F", "waived", "W", "inconclusive", "?", "not-applicable", "-").Replace(strings.Join(statuses, ""))
