@@ -55,7 +55,7 @@ func TestMergeRefusesWhatIsNotOneRun(t *testing.T) {
 		"given twice":       func(r *Report) { r.Shard.Index = 1 },
 		"another into 4":    func(r *Report) { r.Shard.Count = 4 },
 		"is a copy":         func(r *Report) { r.Scenarios = split(passing(), 3)[0].Scenarios },
-		"not plan the same": func(r *Report) { r.Plan = []Planned{{Name: "scale/large-guest", Shard: 3}} },
+		"not plan the same": func(r *Report) { r.Deal = "another" },
 		"not a shard":       func(r *Report) { r.Shard = nil },
 	} {
 		shards := split(passing(), 3)
