@@ -18,12 +18,13 @@ func qualifyTraits(t *testing.T, wantExit int, has, declares string, args ...str
 	helper := testkit.WriteFile(t, "run.py", fmt.Sprintf(
 		"#!/usr/bin/python3 -S\nimport sys\nsys.pycache_prefix = %q\nsys.path += [%q, %q]\nimport traits_helper\ntraits_helper.main(%q, %q)\n",
 		t.TempDir(), filepath.Join(testkit.Root(t), "cmd", "wakeproof", "testdata"), examplePath(t, "own-helper"), has, declares))
-	return qualifyBackend(t, wantExit, examplePath(t, "own-helper/target.yaml"), append(args, "--set", "helper="+helper, "--set", "challenge=4MiB")...)
+	return qualifyBackend(t, wantExit, examplePath(t, "own-helper/target.yaml"), append(args, "--set", "helper="+helper)...)
 }
 
 func TestAHelperWithEveryTraitQualifies(t *testing.T) {
+	testkit.Long(t)
 	t.Parallel()
-	run := qualifyTraits(t, 0, allTraits, allTraits, "--scenario", "ram-challenge", "--scenario", "provider-contract")
+	run := qualifyTraits(t, 0, allTraits+" slow", allTraits, "--scenario", "ram-challenge", "--scenario", "provider-contract")
 	run.expect(t, "ram-challenge/census/kernel", reports.Pass, "an ordinary user cannot")
 	run.expect(t, "provider-contract/output-limit", reports.Pass, "one more is refused")
 	run.expect(t, "provider-contract/concurrency", reports.Pass, "as the helper declares")
@@ -46,10 +47,10 @@ func TestATraitMustBeTrueAndDeclared(t *testing.T) {
 		{"output_limit", "", "provider-contract/streams", "printed too much"},
 		{"", "output_limit", "provider-contract/output-limit", "the command succeeded"},
 		{"waits_for_lock", "", "provider-contract/concurrency", "does not declare the trait waits_for_lock"},
-		{"observations_wait", "", "provider-contract/in-flight", "does not declare the trait waits_for_lock"},
-		{"", "waits_for_lock", "provider-contract/concurrency", "none waited"},
-		{"needs_operator", "", "provider-contract/dead-helper", "admission was left open"},
-		{"", "needs_operator", "provider-contract/dead-helper", "took back each"},
+		{"observations_wait slow", "", "provider-contract/in-flight", "does not declare the trait waits_for_lock"},
+		{"slow", "waits_for_lock", "provider-contract/concurrency", "none waited"},
+		{"needs_operator slow", "", "provider-contract/dead-helper", "admission was left open"},
+		{"slow", "needs_operator", "provider-contract/dead-helper", "took back each"},
 		{"generations_from_zero", "", "provider-contract/create", "does not declare the trait generations_from_zero"},
 		{"", "generations_from_zero", "provider-contract/create", "as the trait generations_from_zero declares"},
 		{"ephemeral_workspace", "", "provider-contract/workspace-kept", "does not declare the trait ephemeral_workspace"},
@@ -67,7 +68,7 @@ func TestATraitMustBeTrueAndDeclared(t *testing.T) {
 func TestAHelperThatIgnoresItsOperatorIsCleanedUpAfter(t *testing.T) {
 	t.Parallel()
 	const check = "provider-contract/dead-helper"
-	run := qualifyTraits(t, 0, "needs_operator deaf", "needs_operator", "--check", check)
+	run := qualifyTraits(t, 0, "needs_operator deaf slow", "needs_operator", "--check", check)
 	run.expect(t, check, reports.Pass, "did not settle for an operator either")
 	run.expect(t, "provider-contract/nothing-left", reports.Pass, "")
 }

@@ -44,7 +44,10 @@ func (c *contract) aim(ctx context.Context, op providers.Op, share float64) (req
 		}
 		c.resumed = providers.Request{}
 	default:
-		if err = c.running(ctx); err == nil {
+		if c.took[op] == 0 {
+			err = c.running(ctx)
+		}
+		if err == nil {
 			err = c.replace()
 		}
 	}
@@ -54,6 +57,25 @@ func (c *contract) aim(ctx context.Context, op providers.Op, share float64) (req
 	req = c.request(op)
 	c.Generation = req.Generation
 	return req, time.Duration(share * float64(c.took[op])), nil
+}
+
+// moment is a share of an attempt's usual time. It homes in on the part between dispatch and end,
+// which is short if the helper is slow to start.
+type moment struct{ share, step float64 }
+
+// maxAims bounds the tries at striking inside an attempt.
+const maxAims = 6
+
+func firstMoment() moment { return moment{share: 0.6, step: 0.3} }
+
+// correct takes the outcome of an attempt that was missed.
+func (m *moment) correct(outcome providers.Code) {
+	if outcome == providers.ErrAttemptClosed {
+		m.share += m.step
+	} else {
+		m.share = max(m.share-m.step, m.share/3)
+	}
+	m.step = max(m.step*0.6, 0.1)
 }
 
 // adopt requires the guest to be as the definite outcome of an aimed request says.
@@ -134,16 +156,25 @@ func childrenOf(pid int) (children []proc.ID) {
 	return children
 }
 
-// deadHelper kills a helper at a seeded moment. One of another party's is killed again, together with
-// its children, since it may be an adapter that leaves the work to one of them.
+// deadHelper kills a helper at a seeded moment. One of another party's is also killed after dispatch,
+// together with its children, since it may be an adapter that leaves the work to one of them.
 func (c *contract) deadHelper(ctx context.Context, r *runner.Result) error {
 	if c.session.Traits().NeedsOperator {
 		return c.stuckAttempt(ctx, r)
 	}
-	_, err := c.killInTime(ctx, r, c.startingOp(), r.Rand.Float64(), false)
-	if err == nil && c.session.Install.Target.Helper != "" {
-		_, err = c.killInTime(ctx, r, c.startingOp(), 0.4+0.4*r.Rand.Float64(), true)
+	for share := r.Rand.Float64(); ; share /= 2 {
+		if k, err := c.killHelper(ctx, r, c.startingOp(), share, false); err != nil {
+			return err
+		} else if k.inTime {
+			break
+		} else if share < 0.01 {
+			return runner.Undecidedf(runner.Wakeproof, "the helper always finished before it could be killed")
+		}
 	}
+	if c.session.Install.Target.Helper == "" {
+		return nil
+	}
+	_, err := c.killInside(ctx, r, c.startingOp())
 	return err
 }
 
@@ -154,23 +185,20 @@ func (c *contract) stuckAttempt(ctx context.Context, r *runner.Result) error {
 	if c.startingOp() == providers.OpResume {
 		ops = []providers.Op{providers.OpResume, providers.OpSuspend, providers.OpCreate}
 	}
-	undone := map[providers.Op]bool{}
-	for _, share := range []float64{0.6, 0.8, 0.4, 0.2} {
-		for _, op := range ops {
-			k, err := c.killInTime(ctx, r, op, share, true)
-			if err != nil {
-				return err
-			} else if c.session.Install.Operator.Needed(k.attempt) {
-				r.Detail += "; it had stayed unconfirmed, as the helper declares"
-				return nil
-			}
-			if k.code != "" && k.code != providers.ErrAttemptClosed {
-				undone[op] = true
-			}
+	undone := 0
+	for _, op := range ops {
+		switch k, err := c.killInside(ctx, r, op); {
+		case err != nil:
+			return err
+		case k.neededOperator:
+			r.Detail += "; it had stayed unconfirmed, as the helper declares"
+			return nil
+		case k.undone():
+			undone++
 		}
-		if len(undone) == len(ops) {
-			return runner.Failf("an attempt that stays unconfirmed, as the trait needs_operator declares", "the helper took back each of %v by itself", ops)
-		}
+	}
+	if undone == len(ops) {
+		return runner.Failf("an attempt that stays unconfirmed, as the trait needs_operator declares", "the helper took back each of %v by itself", ops)
 	}
 	r.Detailf("no kill left an attempt stuck, and too few struck after dispatch to tell that none can")
 	return nil
@@ -178,21 +206,22 @@ func (c *contract) stuckAttempt(ctx context.Context, r *runner.Result) error {
 
 // killing is what came of an attempt whose helper was to be killed.
 type killing struct {
-	attempt providers.OperationID
-	inTime  bool
-	code    providers.Code
+	inTime, neededOperator bool
+	code                   providers.Code
 }
 
-// killInTime tries an earlier moment for as long as the helper has finished before it is killed.
-func (c *contract) killInTime(ctx context.Context, r *runner.Result, op providers.Op, share float64, children bool) (killing, error) {
-	for ; ; share /= 2 {
-		if k, err := c.killHelper(ctx, r, op, share, children); k.inTime || err != nil {
-			return k, err
+func (k killing) undone() bool { return k.code != "" && k.code != providers.ErrAttemptClosed }
+
+// killInside tries to kill a helper and its children while they have something to take back.
+func (c *contract) killInside(ctx context.Context, r *runner.Result, op providers.Op) (k killing, err error) {
+	at := firstMoment()
+	for range maxAims {
+		if k, err = c.killHelper(ctx, r, op, at.share, true); err != nil || k.neededOperator || k.undone() {
+			break
 		}
-		if share < 0.01 {
-			return killing{}, runner.Undecidedf(runner.Wakeproof, "the helper always finished before it could be killed")
-		}
+		at.correct(k.code)
 	}
+	return k, err
 }
 
 // takenBack is the outcome of an attempt that was dispatched, and came to nothing.
@@ -208,11 +237,11 @@ func (c *contract) killHelper(ctx context.Context, r *runner.Result, op provider
 	helper, aimed := signalLater(ctx, delay, syscall.SIGKILL, children)
 	reply, err := c.Client.Do(aimed, req)
 	helper.release()
-	k.attempt, k.inTime = req.OperationID, runner.Is[*providers.NoReplyError](err) && !errors.Is(err, providers.ErrTimeout)
+	k.inTime = runner.Is[*providers.NoReplyError](err) && !errors.Is(err, providers.ErrTimeout)
 	if errors.Is(err, providers.ErrUnconfirmed) && !errors.Is(err, providers.ErrTimeout) {
 		reply, err = c.ObserveSettled(ctx, req)
 	}
-	k.code = providers.CodeOf(err)
+	k.code, k.neededOperator = providers.CodeOf(err), c.session.Install.Operator.Needed(req.OperationID)
 	r.Eventf("harness", "killed the helper %s into a %s", delay.Round(time.Millisecond), op)
 	r.Detailf("killed %s into a %s, which ended as: %v", delay.Round(time.Millisecond), op, cmp.Or(k.code, "success"))
 	sourceMayEnd := op == providers.OpSuspend && c.session.Install.Description.Capabilities.CaptureEndsSource

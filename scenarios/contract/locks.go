@@ -138,9 +138,9 @@ func (c *contract) inFlight(ctx context.Context, r *runner.Result) error {
 // observeInFlight believes an undeclared wait only the second time: a helper may have been stopped
 // while it held a lock that it takes only for an instant.
 func (c *contract) observeInFlight(ctx context.Context, r *runner.Result) (seen sighting, err error) {
-	op, waits := c.startingOp(), 0
-	for _, share := range []float64{0.5, 0.7, 0.3, 0.15} {
-		if seen, err = c.observeStopped(ctx, op, share); seen == waited {
+	op, at, waits := c.startingOp(), firstMoment(), 0
+	for tries := 0; tries < maxAims+waits; tries++ {
+		if seen, err = c.observeStopped(ctx, op, &at); seen == waited {
 			waits++
 		}
 		if err != nil || seen == answeredAtOnce || waits == 2 || waits == 1 && c.session.Traits().WaitsForLock {
@@ -152,9 +152,9 @@ func (c *contract) observeInFlight(ctx context.Context, r *runner.Result) (seen 
 	return missed, nil
 }
 
-// observeStopped stops a helper after a share of its attempt's usual time, and observes the attempt.
-func (c *contract) observeStopped(ctx context.Context, op providers.Op, share float64) (sighting, error) {
-	req, delay, err := c.aim(ctx, op, share)
+// observeStopped stops a helper at a moment of its attempt, and observes that. A miss corrects the moment.
+func (c *contract) observeStopped(ctx context.Context, op providers.Op, at *moment) (sighting, error) {
+	req, delay, err := c.aim(ctx, op, at.share)
 	if err != nil {
 		return "", err
 	}
@@ -185,6 +185,7 @@ func (c *contract) observeStopped(ctx context.Context, op providers.Op, share fl
 		return "", runner.Failf(fmt.Sprintf("an observation of a %s to agree with its outcome", op), "it was told %s, and the outcome was %s", outcomeOf(observed), outcomeOf(outcome))
 	case seen != waited:
 		seen = missed
+		at.correct(providers.CodeOf(outcome))
 	}
 	if outcome != nil && (!errors.Is(outcome, providers.ErrAttemptClosed) || !errors.Is(observed, providers.ErrAttemptClosed)) {
 		return "", runner.Expect(fmt.Sprintf("a %s that is observed to succeed all the same", op), outcome)

@@ -1,9 +1,10 @@
 """The example helper, with any mix of traits. HAS names how it behaves, and DECLARES what it says.
 
 Beside the traits, HAS may name: observations_wait, for a lock that commands do not take; deaf, for a
-helper that ignores as_operator; and leaves_open, for one that is stuck after a refused resume.
+helper that ignores as_operator; leaves_open, for one that is stuck after a refused resume; and slow,
+for a runtime whose calls last long enough to be struck even on a busy host.
 """
-import base64, contextlib, fcntl, json, os, shutil, sys
+import base64, contextlib, fcntl, json, os, shutil, sys, time
 from pathlib import Path
 
 import helper
@@ -21,6 +22,13 @@ def as_ordinary_user(runsc):
             (self.bundle / "config.json").write_text(json.dumps(config))
         if args[0] == "exec":
             args = ("exec", f"--user={USER}:{USER}", *args[1:])
+        return runsc(self, *args, **streams)
+    return call
+
+
+def slowly(runsc):
+    def call(self, *args, **streams):
+        time.sleep(0 if args[0] == "exec" else 2)
         return runsc(self, *args, **streams)
     return call
 
@@ -89,4 +97,6 @@ def main(has, declares):
     os.umask(0o077)
     if "ordinary_user" in has:
         helper.Runtime.runsc = as_ordinary_user(helper.Runtime.runsc)
+    if "slow" in has:
+        helper.Runtime.runsc = slowly(helper.Runtime.runsc)
     json.dump(serve(json.load(sys.stdin), has.split(), declares.split()) | {"wire_version": 1}, sys.stdout)
