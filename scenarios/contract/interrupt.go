@@ -234,6 +234,11 @@ func (c *contract) killHelper(ctx context.Context, r *runner.Result, op provider
 	if err != nil {
 		return k, err
 	}
+	recoverable := func() error { return c.ExpectRecoverable(op) }
+	if op == providers.OpResume && c.session.Traits().NeedsOperator {
+		before, err := c.DigestSnapshot(ctx)
+		recoverable = func() error { return cmp.Or(err, c.ExpectUnchanged(ctx, before)) }
+	}
 	helper, aimed := signalLater(ctx, delay, syscall.SIGKILL, children)
 	reply, err := c.Client.Do(aimed, req)
 	helper.release()
@@ -249,7 +254,7 @@ func (c *contract) killHelper(ctx context.Context, r *runner.Result, op provider
 	case k.inTime && c.IsStuck():
 		r.Detailf("killed %s into a %s, which the helper did not settle for an operator either", delay.Round(time.Millisecond), op)
 		defer c.forget()
-		return k, c.ExpectRecoverable(op)
+		return k, recoverable()
 	case err == nil, k.code == takenBack[op], k.code == providers.ErrAttemptClosed, k.code == providers.ErrSourceLost && sourceMayEnd:
 		return k, c.adopt(ctx, req, reply, err)
 	default:

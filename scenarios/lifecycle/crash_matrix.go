@@ -101,7 +101,7 @@ func (m *matrix) run(ctx context.Context) error {
 			if err := m.prepare(ctx); err != nil {
 				return err
 			}
-			return m.control.Explain(r, m.strikeUntilHit(ctx, r, cell))
+			return m.control.Explain(r, m.control.ExcuseStuck(m.strikeUntilHit(ctx, r, cell)))
 		})
 		if err == nil {
 			continue
@@ -140,6 +140,9 @@ func withoutSpareBoots(cells []matrixCell) []matrixCell {
 func (m *matrix) opaque() bool { return m.Install.Target.Helper != "" }
 
 func (m *matrix) prepare(ctx context.Context) (err error) {
+	if m.control != nil && m.control.IsStuck() {
+		m.discard(ctx)
+	}
 	if m.control != nil {
 		return nil
 	}
