@@ -17,6 +17,8 @@ func (d *draft) act(action api.Action, capabilities providers.Capabilities) erro
 		return nil
 	case d.Doomed:
 		return d.conflict(string(action), "it is being deleted")
+	case capabilities.Traits.NeedsOperator && d.observeAgain(action):
+		return nil
 	case action == api.ActionSuspend:
 		return d.suspend()
 	case action == api.ActionResume:
@@ -31,6 +33,28 @@ func (d *draft) act(action api.Action, capabilities providers.Capabilities) erro
 	default:
 		return d.start()
 	}
+}
+
+// observeAgain takes a sandbox that a stuck attempt has stranded back to that attempt, which an operator
+// may have settled since. Unlike a start, that keeps its memory. It reports whether the action asks for it.
+func (d *draft) observeAgain(action api.Action) bool {
+	if d.Phase != api.PhaseError || d.Attempt == nil || !d.HasMemory || d.Stray != 0 {
+		return false
+	}
+	var phase api.Phase
+	switch op := d.Attempt.Op; {
+	case action == api.ActionSuspend && op == providers.OpSuspend:
+		phase, d.Explicit = api.PhaseSuspending, true
+	case action == api.ActionResume && op == providers.OpResume:
+		phase, d.Strict = api.PhaseRestoring, true
+	case action == api.ActionResume && (op == providers.OpRenew || op == providers.OpDeleteSnapshot):
+		phase, d.Explicit = api.PhaseRunning, false
+	default:
+		return false
+	}
+	d.Cause = nil
+	d.enter(phase)
+	return true
 }
 
 func (d *draft) conflict(what, advice string) error {
