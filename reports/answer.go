@@ -56,6 +56,10 @@ func (r *Report) takeover(family string) (t takeover) {
 			t.lost = append(t.lost, cmp.Or(LeftSandboxes[path.Base(c.Name)], c.Name))
 		}
 	}
+	// A report of the first release has no plan to say that a case is missing.
+	if decided := t.Passed + t.Failed + t.Waived; decided > 0 {
+		t.Inconclusive = max(t.Inconclusive, len(LeftSandboxes)-decided-t.NotApplicable)
+	}
 	return t
 }
 

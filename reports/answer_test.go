@@ -27,6 +27,8 @@ func TestAComparisonsAnswer(t *testing.T) {
 	waived.Waiver, regressed.Change = &Waiver{Expires: started.AddDate(1, 0, 0)}, New
 	unfinished, slowTail := handedOver(), handedOver()
 	unfinished.Complete = false
+	lacking := handedOver()
+	lacking.Find(rollbackChecks + "/running").Name = "cross-version/other"
 	slowTail.Comparison.Metrics = []Shift{{Name: Resume, Verdict: Fail, Pairs: 80, Tail: Estimate{Verdict: Fail, Value: 0.125}}, {Name: Create, Verdict: Inconclusive}}
 	for side, restore := range map[Side]Millis{Baseline: 100, Candidate: 200} {
 		slowTail.Latency(Series{Name: Resume, Side: side}).Add(restore+9, Sample{Steps: []Step{{"verify", 9}, {"restore", restore}}})
@@ -42,6 +44,7 @@ func TestAComparisonsAnswer(t *testing.T) {
 		"a new failure":       {handedOver(regressed), "not safe: only the candidate fails ram-challenge/memory", "safe", "nothing", "nothing"},
 		"an undecided check":  {handedOver(Check{Name: "ram-challenge/memory", Verdict: Inconclusive}), "undecided", "safe", "nothing", "nothing"},
 		"an undecided case":   {handedOver(Check{Name: rollbackChecks + "/running", Verdict: Inconclusive}), "safe", "undecided", "", "nothing"},
+		"a missing case":      {lacking, "safe", "undecided", "", "nothing"},
 		"an unfinished run":   {unfinished, "undecided", "safe", "nothing", "nothing"},
 		"no sandbox was left": {comparing(), "not safe", "not tried", "", "resume, by 30%"},
 		"a slow tail":         {slowTail, "safe", "safe", "nothing", "resume, now and then: 12 more in 100 are slow, mostly in the step restore\nundecided: create"},
