@@ -3,6 +3,7 @@ package qemu
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/procfs"
@@ -23,7 +24,7 @@ func (b *Backend) args(m machine, workspaceDisk, memoryFile string) []string {
 	}
 	args := []string{
 		"-name", m.Name(), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-		"-accel", string(b.config.Accel), "-cpu", b.cpuModel(), "-smp", fmt.Sprint(m.Spec.CPUs),
+		"-accel", string(b.config.Accel), "-smp", fmt.Sprint(m.Spec.CPUs),
 		"-machine", "microvm,memory-backend=ram,rtc=on,suppress-vmdesc=on", "-m", fmt.Sprint(m.Spec.MemoryMiB),
 		// Builds differ in their default. SeaBIOS keeps its ACPI tables at the top of RAM, where QEMU
 		// then loads an ELF kernel's initramfs. A stream also restores only on firmware of the same size.
@@ -69,7 +70,8 @@ func (b *Backend) bootArgs(m machine) ([]string, error) {
 		// This spares it work that only real CPUs need, and "fast" string copies, which are emulated a byte at a time.
 		cmdline += " mitigations=off no5lvl clearcpuid=erms,fsrm cryptomgr.notests initcall_blacklist=" + strings.Join(skippedInitcalls, ",")
 	}
-	return append(b.args(m, m.workspace(), ""), "-kernel", b.config.Firmware, "-initrd", m.Spec.Image.Initrd, "-append", cmdline), nil
+	cpu, err := b.cpuArgs(m, b.newCPU())
+	return slices.Concat(b.args(m, m.workspace(), ""), cpu, []string{"-kernel", b.config.Firmware, "-initrd", m.Spec.Image.Initrd, "-append", cmdline}), err
 }
 
 // HostTSCkHz relies on x86 Linux reporting twice the TSC's MHz as BogoMIPS; "cpu MHz" varies with load.

@@ -26,6 +26,33 @@ func (b *Backend) cpuModel() string {
 	return "max"
 }
 
+// newerEmulatedFeatures are those that QEMU has learnt to emulate since 7.2. A guest that boots
+// without them can move to an older QEMU.
+var newerEmulatedFeatures = []string{"3dnowprefetch", "cmp-legacy", "fsrm", "rdpid", "rdseed", "sha-ni", "wbnoinvd", "x2apic", "xsaveerptr"}
+
+// neverUsed is an instruction that QEMU 7.2 offers, and that no CPU ever had.
+const neverUsed = "pcommit"
+
+// newCPU is the CPU of a guest that boots now.
+func (b *Backend) newCPU() guestCPU {
+	if b.config.Accel == providers.AccelKVM {
+		return guestCPU{}
+	}
+	return guestCPU{Hidden: newerEmulatedFeatures}
+}
+
+// cpuArgs records the CPU for the guest's next capture, and returns the arguments that hide from it
+// what was hidden at its boot.
+func (b *Backend) cpuArgs(m machine, cpu guestCPU) ([]string, error) {
+	model := b.cpuModel()
+	for _, name := range newerEmulatedFeatures {
+		if slices.Contains(cpu.Hidden, name) {
+			model += "," + name + "=off"
+		}
+	}
+	return []string{"-cpu", model}, m.saveCPU(cpu)
+}
+
 // cpuFeatures says of each feature that this QEMU knows whether its guests have it here.
 func (b *Backend) cpuFeatures(mon *monitor) (map[string]bool, error) {
 	type expansion struct {
@@ -52,11 +79,17 @@ func hostCPU(mon *monitor) string {
 type guestCPU struct {
 	Host     string   `json:"host"`
 	Features []string `json:"features"`
+	Hidden   []string `json:"hidden,omitempty"`
 }
 
 func (m machine) cpuFile() string { return filepath.Join(m.ScratchDir(), "cpu.json") }
 
-// noteCPU returns the features that the guest may be using: all that this host offers, since it was not refused here.
+func (m machine) saveCPU(cpu guestCPU) error {
+	data, err := json.Marshal(cpu)
+	return errors.Join(err, os.WriteFile(m.cpuFile(), data, 0o600))
+}
+
+// noteCPU returns the features that the guest may be using: all that this host offers and does not hide.
 func (b *Backend) noteCPU(m machine, mon *monitor) (cpu guestCPU, err error) {
 	if data, err := os.ReadFile(m.cpuFile()); err == nil && json.Unmarshal(data, &cpu) == nil && cpu.Host == hostCPU(mon) {
 		return cpu, nil
@@ -65,14 +98,13 @@ func (b *Backend) noteCPU(m machine, mon *monitor) (cpu guestCPU, err error) {
 	if err != nil {
 		return cpu, err
 	}
-	cpu = guestCPU{Host: hostCPU(mon)}
+	cpu = guestCPU{Host: hostCPU(mon), Hidden: cpu.Hidden}
 	for _, name := range slices.Sorted(maps.Keys(features)) {
-		if features[name] {
+		if features[name] && name != neverUsed && !slices.Contains(cpu.Hidden, name) {
 			cpu.Features = append(cpu.Features, name)
 		}
 	}
-	data, err := json.Marshal(cpu)
-	return cpu, errors.Join(err, os.WriteFile(m.cpuFile(), data, 0o600))
+	return cpu, m.saveCPU(cpu)
 }
 
 // checkCPU refuses a snapshot whose guest would crash at its next use of a feature that is gone.

@@ -50,7 +50,9 @@ func (b Baseline) Suspend(ctx context.Context) error {
 // Resume undoes Suspend, straight onto the workspace disk.
 func (b Baseline) Resume(ctx context.Context) error {
 	m := machine{b.Ref}
-	if err := errors.Join(m.makeDir(), b.launch(ctx, m, append(b.args(m, m.workspace(), ""), "-S", "-incoming", "defer"))); err != nil {
+	dirErr := m.makeDir()
+	cpu, cpuErr := b.cpuArgs(m, b.newCPU())
+	if err := errors.Join(dirErr, cpuErr, b.launch(ctx, m, append(append(b.args(m, m.workspace(), ""), cpu...), "-S", "-incoming", "defer"))); err != nil {
 		return err
 	}
 	return m.withMonitor(ctx, controlSocket, func(mon *monitor) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -71,7 +72,11 @@ func (b *Backend) prepare(ctx context.Context, m machine, mf *manifest, dir stri
 			return err
 		}
 	}
-	return b.launch(ctx, m, append(b.args(m, m.layer(), memory), "-S", "-incoming", "defer"))
+	cpu, err := b.cpuArgs(m, mf.CPU)
+	if err != nil {
+		return err
+	}
+	return b.launch(ctx, m, slices.Concat(b.args(m, m.layer(), memory), cpu, []string{"-S", "-incoming", "defer"}))
 }
 
 // reserveOnTmpfs gives a file's holes their space now. On tmpfs, unlike a disk, even a private mapping

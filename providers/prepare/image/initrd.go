@@ -18,8 +18,18 @@ var guestModules = []string{"virtio_mmio", "virtio_blk", "virtio_console", "ext4
 // networkModule is for guests with a network. A kernel without it still serves all others.
 const networkModule = "virtio_net"
 
+// Landmarks are the files by which another host finds the same modules, and so the same cached initramfs.
+func (k Kernel) Landmarks() []string {
+	return append(k.networkModule(), filepath.Join(k.ModuleDir, "modules.builtin"))
+}
+
+func (k Kernel) networkModule() []string {
+	found, _ := filepath.Glob(filepath.Join(k.ModuleDir, "kernel/drivers/net", networkModule+".ko*")) // A bad pattern finds none.
+	return found
+}
+
 func (k Kernel) guestModules() []string {
-	if found, _ := filepath.Glob(filepath.Join(k.ModuleDir, "kernel/drivers/net", networkModule+".ko*")); len(found) > 0 {
+	if len(k.networkModule()) > 0 {
 		return append(slices.Clip(guestModules), networkModule)
 	}
 	return guestModules
