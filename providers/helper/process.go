@@ -33,6 +33,7 @@ type Process struct {
 type startedKey struct{}
 
 // OnStart returns a context under which Process reports each helper's PID as soon as it runs.
+// The helper is sent its request once started has returned.
 func OnStart(ctx context.Context, started func(pid int)) context.Context {
 	return context.WithValue(ctx, startedKey{}, started)
 }
@@ -59,9 +60,6 @@ func (p Process) Call(ctx context.Context, req providers.Request) (providers.Rep
 	id, wait, err := p.start(ctx, request, stdout, stderr)
 	if err != nil {
 		return providers.Reply{}, err
-	}
-	if started, ok := ctx.Value(startedKey{}).(func(int)); ok {
-		started(id.PID)
 	}
 
 	exited := make(chan error, 1)
@@ -112,6 +110,9 @@ func (p Process) start(ctx context.Context, request []byte, stdout, stderr io.Wr
 	if err != nil {
 		closeAll(ours)
 		return id, nil, err
+	}
+	if started, ok := ctx.Value(startedKey{}).(func(int)); ok {
+		started(id.PID)
 	}
 	go func() {
 		_, _ = ours[0].Write(request) // A helper that does not read it cannot give a fitting reply.
