@@ -15,6 +15,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/network"
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/fixtures/guest/workload"
+	"github.com/wakeproof/wakeproof/fixtures/standin"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/agent/pages"
 	"github.com/wakeproof/wakeproof/providers/backends/guestjob"
@@ -25,6 +26,7 @@ func main() {
 	if os.Args[0] == "/init" && os.Getpid() == 1 {
 		guestinit.Main()
 	}
+	standin.Main()
 	exitOn(run(os.Args[1:], os.Stdout), 1)
 }
 

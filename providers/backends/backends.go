@@ -65,6 +65,8 @@ type Options struct {
 	MayEmulate bool
 	// RequireKVM accepts the hardware's KVM alone.
 	RequireKVM bool
+	// StandIn says that a stand-in plays the runtime, and so needs no virtualization.
+	StandIn bool
 	// OwnDaemon, if set, is told the address of a daemon that was started.
 	OwnDaemon func(address string) error
 }

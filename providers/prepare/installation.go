@@ -74,7 +74,7 @@ func (r *Installation) Through(caller providers.Caller) *Installation {
 
 func (r *Installation) checkVirtualization(opts Options) error {
 	claimed := r.Description.Virtualization
-	if claimed == providers.VirtualizationKVM {
+	if claimed == providers.VirtualizationKVM && !opts.StandIn {
 		if err := kvm.Check(); err != nil {
 			return hostError("%v. This target needs it: run the command under `wakeproof lab --`", err)
 		}
