@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/scenarios/handover"
 
+	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios/bench"
 	"github.com/wakeproof/wakeproof/scenarios/compare"
@@ -83,7 +84,10 @@ func Compare(ctx context.Context, opts runner.Options, c *compare.Comparison) (*
 
 // Race runs one exploration or replay.
 func Race(ctx context.Context, opts runner.Options, job race.Job) (*reports.Report, error) {
-	if opts.Profile = (runner.Profile{}); !job.Real {
+	if opts.Profile = (runner.Profile{}); job.StandIn != nil {
+		opts.Target = target.Target{Name: opts.Target.Name + " on a stand-in"}
+		return runner.Run(ctx, opts, job.Scenario())
+	} else if !job.Real {
 		opts.Target.Name = "simulated"
 		return runner.Run(ctx, opts, job.Scenario())
 	}

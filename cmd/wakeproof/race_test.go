@@ -45,5 +45,8 @@ func TestRaceRefusesBadUsage(t *testing.T) {
 	runRace(t, 2, "--repeat needs --replay", "--repeat", "2")
 	runRace(t, 2, "must be positive", "--duration", "0")
 	runRace(t, 2, "cannot go with --target", "--plant", "late-attempt-admitted", "--target", "gvisor")
+	runRace(t, 2, "except to --replay", "--plant", "stale-credential-accepted", "--target", "gvisor")
+	runRace(t, 2, "need --target", "--stand-in")
+	runRace(t, 2, "needs its --target", "--replay", testkit.WriteFile(t, "schedule.json", `{"format_version":2,"moves":[{"do":"settle"}]}`))
 	runRace(t, 2, "format_version 7", "--replay", testkit.WriteFile(t, "schedule.json", `{"format_version":7}`))
 }

@@ -1,8 +1,6 @@
 package lifecycle
 
 import (
-	"errors"
-
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 
@@ -15,6 +13,8 @@ import (
 
 	"github.com/wakeproof/wakeproof/fixtures/controlplane"
 	"github.com/wakeproof/wakeproof/fixtures/faults/crash"
+	"github.com/wakeproof/wakeproof/fixtures/faults/points"
+	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -43,7 +43,7 @@ var CrashMatrix = &runner.Scenario{
 	Checks:  []*runner.Check{crashSteps, crashCell},
 	Run: func(ctx context.Context, s *runner.Session) error {
 		return s.WithDatabase(ctx, func(server *postgres.Server) error {
-			m := &matrix{Session: s, server: server, took: map[string]time.Duration{}}
+			m := &matrix{Session: s, server: server}
 			defer m.discard(ctx)
 			return m.run(ctx)
 		})
@@ -61,8 +61,8 @@ type matrix struct {
 	injector *crash.Injector
 	// sandbox is nil when there is none.
 	sandbox *sandbox.Managed
-	// took is how long each mutation's helper ran without a fault, by the name of its call.
-	took map[string]time.Duration
+	// inside counts the cells in a helper without hooks, and missed those whose point did not come again.
+	inside, missed int
 }
 
 // matrixCell is a cell of one operation.
@@ -101,7 +101,7 @@ func (m *matrix) run(ctx context.Context) error {
 			if err := m.prepare(ctx); err != nil {
 				return err
 			}
-			return m.control.Explain(r, m.control.ExcuseStuck(m.strikeUntilHit(ctx, r, cell)))
+			return m.control.Explain(r, m.control.ExcuseStuck(m.strike(ctx, r, cell)))
 		})
 		if err == nil {
 			continue
@@ -146,7 +146,7 @@ func (m *matrix) prepare(ctx context.Context) (err error) {
 	if m.control != nil {
 		return nil
 	}
-	m.injector = new(crash.Injector)
+	m.injector = &crash.Injector{Scope: points.ScopeOf(m.Install.Client.Config, m.Install.Description)}
 	opts := controlplane.Options{Server: m.server, ServerHook: m.injector.ServerHook}
 	if !m.opaque() {
 		opts.HelperHook = m.injector.HelperHook
@@ -175,23 +175,28 @@ func (m *matrix) discover(ctx context.Context, r *runner.Result) ([]matrixCell, 
 			return nil, err
 		}
 		m.injector.Steps()
-		mark := p.Interposer.Mark()
-		if err := runner.Sequence(ctx, func(ctx context.Context) error { return op.do(m, ctx) }, p.Settle); err != nil {
-			return nil, err
+		surveyed := func() map[providers.Op][]points.Point { return nil }
+		if m.opaque() {
+			surveyed = m.injector.Survey()
 		}
-		steps := m.injector.Steps()
-		for _, e := range p.Interposer.Since(mark) {
-			m.took["call:"+string(e.Op)] = e.Duration()
+		err := runner.Sequence(ctx, func(ctx context.Context) error { return op.do(m, ctx) }, p.Settle)
+		steps, inside := m.injector.Steps(), surveyed()
+		if err != nil {
+			return nil, err
 		}
 		for _, step := range op.mustPass {
 			if !slices.Contains(steps, step) && (!m.opaque() || !strings.HasPrefix(step, "helper:")) {
 				return nil, runner.Undecidedf(runner.Wakeproof, "%s never reached its step %s, only %s", op.name, step, steps)
 			}
 		}
-		for _, cell := range crash.Cells(steps, m.opaque()) {
+		for _, cell := range crash.Cells(steps, inside) {
+			if cell.Inside.Step != "" && cell.Fault == crash.KillHelper {
+				m.inside, steps = m.inside+1, append(steps, cell.String())
+			}
 			// The second kind of delete differs from the first only in its new steps, and just after them.
 			if op.verb == race.Delete && known != nil {
-				cell.Repeats = slices.Contains(known, cell.Step) || !cell.Fault.KillsHelper()
+				seen := slices.Contains(known, cell.Step) || slices.Contains(known, cell.String())
+				cell.Repeats = seen || !cell.Fault.KillsHelper() || cell.Repeats && cell.Inside.Step != ""
 			}
 			cells = append(cells, matrixCell{cell, op})
 		}
@@ -204,36 +209,30 @@ func (m *matrix) discover(ctx context.Context, r *runner.Result) ([]matrixCell, 
 	return cells, nil
 }
 
-// errMissed says that a helper had finished before its moment came.
-var errMissed = errors.New("the helper always finished before the fault struck")
-
-// strikeUntilHit aims earlier each time that a cell's moment comes too late.
-func (m *matrix) strikeUntilHit(ctx context.Context, r *runner.Result, cell matrixCell) error {
-	delay := time.Duration((float64(cell.Moment-1) + r.Rand.Float64()) / crash.Moments * float64(m.took[cell.Step]))
-	for range 8 {
-		if err := m.strike(ctx, r, cell, delay); !errors.Is(err, errMissed) {
-			return err
-		}
-		delay = delay * 2 / 3
+// miss is the end of a cell whose point did not come. Some steps are taken only once, or only if a
+// process has not yet exited by itself; but a helper that never repeats itself has not been tested.
+func (m *matrix) miss(cell matrixCell) error {
+	if m.missed++; m.missed > m.inside/4 {
+		return runner.Undecidedf(runner.Wakeproof, "too many of the helper's steps differ from call to call, such as %s", cell.Inside.Step)
 	}
-	return runner.Wakeproof.Own(errMissed)
+	return runner.NotApplicable("this time, the helper did not come to " + cell.Inside.Step)
 }
 
 // strike is one cell: the operation, the fault, the recovery, and then the judgement.
-func (m *matrix) strike(ctx context.Context, r *runner.Result, cell matrixCell, delay time.Duration) (err error) {
+func (m *matrix) strike(ctx context.Context, r *runner.Result, cell matrixCell) (err error) {
 	op, p := cell.operation, m.control.Server
 	r.Cell = &reports.Cell{Row: op.name + ": " + cell.String(), Column: string(cell.Fault)}
 	if err := m.reach(ctx, op.from); err != nil {
 		return err
 	}
 	defer func() {
-		if err != nil && !errors.Is(err, errMissed) {
+		if err != nil && !runner.Is[runner.NotApplicable](err) {
 			m.saveSchedule(r, cell)
 		}
 	}()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	mark, strike := p.Interposer.Mark(), m.injector.Arm(ctx, cell.Cell, delay)
+	mark, strike := p.Interposer.Mark(), m.injector.Arm(ctx, cell.Cell)
 
 	if err := op.do(m, ctx); err != nil {
 		return err
@@ -258,7 +257,8 @@ func (m *matrix) strike(ctx context.Context, r *runner.Result, cell matrixCell, 
 		return err
 	}
 	if strike.Missed() {
-		return errMissed
+		r.Cell.Outcome = ""
+		return m.miss(cell)
 	}
 	var outcomes []string
 	for _, e := range p.Interposer.Since(mark) {

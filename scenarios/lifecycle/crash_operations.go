@@ -6,12 +6,13 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"strings"
 
 	"github.com/wakeproof/wakeproof/fixtures/faults/crash"
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
+	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/scenarios/race"
+	"github.com/wakeproof/wakeproof/scenarios/race/overlap"
 )
 
 // crashStart is the state from which an operation starts.
@@ -146,19 +147,27 @@ func (m *matrix) judgeSuspension(ctx context.Context, r *runner.Result, fault cr
 
 // saveSchedule puts a cell into the evidence as a schedule for `wakeproof race --replay`.
 func (m *matrix) saveSchedule(r *runner.Result, cell matrixCell) {
-	point := race.Point{Step: cell.Step, After: cell.After}
-	if cell.Moment > 0 { // A schedule has no clock: the nearest point is the helper's end.
-		point = race.Point{Step: strings.Replace(cell.Step, "call:", "helper:", 1), After: true}
+	dir, err := m.EvidenceDir(r)
+	if err == nil {
+		err = scheduleOf(cell).Save(filepath.Join(dir, "schedule.json"))
+	}
+	if err != nil {
+		m.Notef("The schedule of %s could not be saved: %v", r.Name, err)
+	}
+}
+
+// scheduleOf gives a helper's schedule for a point inside one without hooks, and else the control plane's.
+func scheduleOf(cell matrixCell) interface{ Save(path string) error } {
+	if cell.Inside.Step != "" {
+		from := map[crashStart]overlap.State{noSandbox: overlap.Nothing, ready: overlap.Running, idledOut: overlap.Suspended, suspended: overlap.Suspended}[cell.operation.from]
+		if cell.Op() == providers.OpDeleteSnapshot && cell.operation.from == idledOut {
+			from = overlap.Restored
+		}
+		return overlap.Crash(from, cell.Op(), cell.Inside.String(), cell.Fault.KillsHelper())
 	}
 	var first []race.Verb
 	if cell.operation.from == suspended {
 		first = []race.Verb{race.Suspend}
 	}
-	dir, err := m.EvidenceDir(r)
-	if err == nil {
-		err = race.Crash(cell.operation.verb, point, cell.Fault, first...).Save(filepath.Join(dir, "schedule.json"))
-	}
-	if err != nil {
-		m.Notef("The schedule of %s could not be saved: %v", r.Name, err)
-	}
+	return race.Crash(cell.operation.verb, race.Point{Step: cell.Step, After: cell.After}, cell.Fault, first...)
 }

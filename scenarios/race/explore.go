@@ -19,8 +19,6 @@ type Options struct {
 	Duration  time.Duration
 	Schedules int
 	Plant     string
-	// Target is nil for the simulated backend.
-	Target *Target
 	// Found, if set, is told of a failure before it is shrunk.
 	Found func(Result)
 	// Progress, if set, is told after each schedule how many have run.
@@ -44,11 +42,8 @@ func Explore(ctx context.Context, server *postgres.Server, opts Options) (summar
 		return summary, err
 	}
 	models := make([]*Model, min(runtime.GOMAXPROCS(0), maxModels))
-	if opts.Target != nil {
-		models = models[:1]
-	}
 	for i := range models {
-		if models[i], err = NewModel(ctx, server, opts.Target); err != nil {
+		if models[i], err = NewModel(ctx, server, nil); err != nil {
 			return summary, err
 		}
 		defer func() { err = errors.Join(err, models[i].Close(ctx)) }()

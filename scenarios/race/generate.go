@@ -10,22 +10,13 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/scenarios/race/internal/schedules"
 )
 
-// dice are rapid's choices. Its integers lean towards small values, so these are made of bits.
+// dice are rapid's choices.
 type dice struct{ t *rapid.T }
 
-var bit = rapid.Bool()
-
-func (d dice) below(n int) (value int) {
-	const bits = 12
-	for range bits {
-		if value *= 2; bit.Draw(d.t, "") {
-			value++
-		}
-	}
-	return value * n >> bits
-}
+func (d dice) below(n int) int { return schedules.Below(d.t, n) }
 
 func (d dice) percent(p int) bool { return d.below(100) < p }
 

@@ -87,9 +87,6 @@ func (m *Model) generate(ctx context.Context, seed uint64, plant string) (result
 	rapid.Custom(func(t *rapid.T) bool {
 		d := dice{t}
 		s := d.setup(plant)
-		if m.target != nil {
-			s.Real, s.Backend = true, ""
-		}
 		result, err = m.run(ctx, s, true, func(w *world) Schedule { return d.play(w, s) })
 		return true
 	}).Example(int(seed))

@@ -15,9 +15,9 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 1, "seeds with which each planted race must be found")
-	schedules = flag.Int("schedules", 400, "schedules to explore with nothing planted")
-	replays   = flag.Int("replays", 10, "times that each shrunk schedule must fail alike")
+	seeds    = flag.Int("seeds", 1, "seeds with which each planted race must be found")
+	explored = flag.Int("schedules", 400, "schedules to explore with nothing planted")
+	replays  = flag.Int("replays", 10, "times that each shrunk schedule must fail alike")
 )
 
 func newModel(t testing.TB, server *postgres.Server) *Model {
@@ -40,7 +40,7 @@ func replay(t *testing.T, model *Model, s Schedule) Result {
 }
 
 func TestExploration(t *testing.T) {
-	summary, err := Explore(t.Context(), pgtest.Server(t), Options{Seed: 1, Schedules: *schedules})
+	summary, err := Explore(t.Context(), pgtest.Server(t), Options{Seed: 1, Schedules: *explored})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +49,7 @@ func TestExploration(t *testing.T) {
 	}
 	t.Logf("%d schedules, %d moves in %s\n%s", summary.Schedules, summary.Steps, summary.Elapsed, summary.Coverage)
 	for _, category := range Categories {
-		if missed := summary.Coverage.Missed(category); len(missed) > 0 && *schedules >= 400 {
+		if missed := summary.Coverage.Missed(category); len(missed) > 0 && *explored >= 400 {
 			t.Errorf("%s never reached: %v", category, missed)
 		}
 	}

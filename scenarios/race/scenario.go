@@ -13,6 +13,9 @@ import (
 
 	"github.com/wakeproof/wakeproof/providers/host/emulation"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
+	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/race/internal/schedules"
+	"github.com/wakeproof/wakeproof/scenarios/race/overlap"
 	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
@@ -24,8 +27,8 @@ var (
 	}
 	onTarget = &runner.Check{
 		Name: "on-target", Owner: runner.Helper, Long: true,
-		Proves: "The target keeps every invariant when its calls are reordered, its replies lost and its helper killed.",
-		Hint:   "The helper does not settle an interrupted attempt, or lets a closed one through. Replay the schedule with --target and --repeat.",
+		Proves: "The helper keeps its contract when its calls overlap, and when it is killed at any of its steps.",
+		Hint:   "A check lies outside the lock, or an effect comes before its record. timeline.txt has the helper's own steps.",
 	}
 )
 
@@ -36,20 +39,18 @@ var Scenario = &runner.Scenario{
 	Summary: "Random schedules of actions and faults keep every invariant",
 	Checks:  []*runner.Check{simulated, onTarget},
 	Run: func(ctx context.Context, s *runner.Session) error {
-		inModel, onReal := Job{Schedules: 100}, Job{Schedules: 2, Real: true}
+		inModel, onReal := Job{Schedules: 100}, Job{Duration: time.Second, Extension: 10 * time.Minute, Real: true}
 		if s.Options.Profile.AtLeast(runner.Nightly) {
-			inModel, onReal = Job{Schedules: 10_000, Duration: 10 * time.Minute}, Job{Schedules: 100, Duration: 10 * time.Minute, Real: true}
+			inModel, onReal = Job{Schedules: 10_000, Duration: 10 * time.Minute}, Job{Duration: 10 * time.Minute, Extension: 20 * time.Minute, Real: true}
 		}
-		return s.WithDatabase(ctx, func(server *postgres.Server) error {
-			for _, job := range []Job{inModel, onReal} {
-				_ = s.Check(ctx, job.check(), func(ctx context.Context, r *runner.Result) (err error) {
-					job.Say, job.seed = io.Discard, r.Seed
-					job.dir = filepath.Join(s.Options.Out, "evidence", r.Name)
-					return job.explore(ctx, s, r, server)
-				})
-			}
-			return nil
-		})
+		for _, job := range []Job{inModel, onReal} {
+			_ = s.Check(ctx, job.check(), func(ctx context.Context, r *runner.Result) error {
+				job.Say, job.seed, job.Workers = io.Discard, r.Seed, 1
+				job.dir = filepath.Join(s.Options.Out, "evidence", r.Name)
+				return job.run(ctx, s, r)
+			})
+		}
+		return nil
 	},
 }
 
@@ -57,13 +58,19 @@ var Scenario = &runner.Scenario{
 type Job struct {
 	// Real runs it on the run's target, and not on the simulated backend.
 	Real bool
+	// StandIn, if set, is explored in place of the run's target, with a stand-in for its runtime.
+	StandIn *target.Target
+	// Workers and Extension are those of overlap.Options.
+	Workers   int
+	Extension time.Duration
 	// An exploration ends at either bound that is set.
 	Duration  time.Duration
 	Schedules int
 	Plant     string
-	// Replay is the file that Schedule came from. It is run Repeat times, in place of an exploration.
+	// Replay is the file that Schedule or Overlap came from. It is run Repeat times, in place of an exploration.
 	Replay   string
 	Schedule Schedule
+	Overlap  *overlap.Schedule
 	Repeat   int
 	// Say receives the timeline of a failure, or what was reached.
 	Say io.Writer
@@ -71,6 +78,33 @@ type Job struct {
 	seed uint64
 	// dir is where a failure is saved.
 	dir string
+}
+
+// Load reads the schedule to replay, of either version.
+func (j *Job) Load() error {
+	data, err := schedules.Read(j.Replay)
+	if err != nil {
+		return err
+	}
+	if version, _ := schedules.Version(data); version != overlap.FormatVersion { // Load says what is wrong with it.
+		j.Schedule, err = Load(j.Replay)
+		return err
+	}
+	s, err := overlap.Load(j.Replay)
+	j.Overlap = &s
+	return err
+}
+
+func (j *Job) run(ctx context.Context, s *runner.Session, r *runner.Result) error {
+	if j.Overlap != nil || j.Real && j.Replay == "" {
+		return j.runOnHelper(ctx, s, r)
+	}
+	return s.WithDatabase(ctx, func(server *postgres.Server) error {
+		if j.Replay != "" {
+			return j.replay(ctx, s, r, server)
+		}
+		return j.explore(ctx, s, r, server)
+	})
 }
 
 func (j Job) check() *runner.Check {
@@ -82,10 +116,10 @@ func (j Job) check() *runner.Check {
 
 // Scenario makes a run of the job alone, as `wakeproof race` does.
 func (j Job) Scenario() *runner.Scenario {
-	check, body := *j.check(), (*Job).explore
+	check := *j.check()
 	check.Owner = runner.Helper // Without a target, the bundled code is the very thing under test.
 	if j.Replay != "" {
-		check.Name, check.Proves, body = "replay", "The schedule keeps every invariant.", (*Job).replay
+		check.Name, check.Proves = "replay", "The schedule keeps every invariant."
 	}
 	return &runner.Scenario{
 		Name: Scenario.Name, Checks: []*runner.Check{&check},
@@ -93,13 +127,18 @@ func (j Job) Scenario() *runner.Scenario {
 			j.seed, j.dir, j.Say = s.Options.Seed, s.Options.Out, s.Beside(j.Say)
 			if !j.Real {
 				s.Notef("The backend was simulated: this run qualifies no target.")
+			} else if j.StandIn != nil {
+				s.Notef("A stand-in played the runtime: this run qualifies no target.")
 			}
-			return s.WithDatabase(ctx, func(server *postgres.Server) error {
-				return s.Check(ctx, &check, func(ctx context.Context, r *runner.Result) error { return body(&j, ctx, s, r, server) })
-			})
+			return s.Check(ctx, &check, func(ctx context.Context, r *runner.Result) error { return j.run(ctx, s, r) })
 		},
 		Reproduce: func(opts runner.Options, _ string) []string {
-			if j.Replay != "" {
+			switch {
+			case j.Overlap != nil:
+				return j.command(opts, "--replay", j.Replay, "--repeat", fmt.Sprint(j.Repeat))
+			case j.Real && j.Replay == "":
+				return j.command(opts, "--seed", fmt.Sprint(opts.Seed))
+			case j.Replay != "":
 				return j.command(opts, "--replay", j.Replay, "--plant", j.Schedule.Plant, "--repeat", fmt.Sprint(j.Repeat))
 			}
 			return j.command(opts, "--seed", fmt.Sprint(opts.Seed), "--plant", j.Plant)
@@ -109,7 +148,9 @@ func (j Job) Scenario() *runner.Scenario {
 
 func (j Job) command(opts runner.Options, flags ...string) []string {
 	words := slices.Concat(emulation.Command(), []string{"race"}, flags)
-	if j.Real {
+	if j.StandIn != nil {
+		words = append(append(words, "--stand-in"), runner.TargetWords(*j.StandIn, "--target", "--set")...)
+	} else if j.Real {
 		words = append(words, runner.TargetWords(opts.Target, "--target", "--set")...)
 	}
 	return words
@@ -124,7 +165,7 @@ func (j Job) target(s *runner.Session) *Target {
 
 func (j *Job) explore(ctx context.Context, s *runner.Session, r *runner.Result, server *postgres.Server) error {
 	summary, err := Explore(ctx, server, Options{
-		Seed: j.seed, Duration: j.Duration, Schedules: j.Schedules, Plant: j.Plant, Target: j.target(s),
+		Seed: j.seed, Duration: j.Duration, Schedules: j.Schedules, Plant: j.Plant,
 		Progress: func(schedules int) { s.Progressf("schedule %d", schedules) },
 		Found:    func(r Result) { s.Say(fmt.Sprintf("Found a failure; shrinking its %d moves", len(r.Schedule.Moves))) },
 	})
@@ -135,8 +176,6 @@ func (j *Job) explore(ctx context.Context, s *runner.Session, r *runner.Result, 
 		fmt.Fprintf(j.Say, "\n%s\nUser actions and faults: %d.\n", failure.Explain(), failure.Schedule.Length())
 		if path, err := failure.Save(j.dir); err != nil {
 			s.Notef("The schedule of %s could not be saved: %v", r.Name, err)
-		} else if j.Real {
-			r.Reproduce = shellescape.QuoteCommand(j.command(s.Options, "--replay", path, "--repeat", "10"))
 		} else {
 			r.Reproduce = shellescape.QuoteCommand(j.command(s.Options, "--replay", path))
 		}

@@ -1,31 +1,25 @@
 // Package race looks for races in the lifecycle, and reduces each to a short schedule that fails
 // the same way every time. It drives the real control plane, store, attempt journal and agent on a
-// virtual clock, one step at a time. It touches the databases that it makes and, with a Target,
-// that target's guests.
+// virtual clock, one step at a time. Package overlap explores a target's helper instead. It touches the
+// databases that it makes and, to replay a schedule on a Target, that target's guests.
 package race
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/wakeproof/wakeproof/scenarios/race/internal/schedules"
 )
 
 // FormatVersion is the version of schedule.json.
 const FormatVersion = 1
 
-// Limits of a schedule file.
-const (
-	maxScheduleBytes = 4 << 20
-	maxMoves         = 10_000
-	maxWait          = 1000 * time.Hour
-)
+// maxWait bounds a move that lets time pass.
+const maxWait = 1000 * time.Hour
 
 // Schedule is a run of the model, spelt out. After its last move, faults stop and the ending begins.
 type Schedule struct {
@@ -111,26 +105,12 @@ func (s Schedule) Save(path string) error { return renameio.WriteFile(path, s.en
 func (s Schedule) encode() []byte {
 	moves := s.Moves
 	s.FormatVersion, s.Moves = FormatVersion, []Move{}
-	head, _ := json.MarshalIndent(s, "", "  ")
-	out := bytes.TrimSuffix(head, []byte("]\n}"))
-	for i, m := range moves {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		line, _ := json.Marshal(m)
-		out = fmt.Appendf(out, "\n    %s", line)
-	}
-	return append(out, "\n  ]\n}\n"...)
+	return schedules.Encode(s, moves)
 }
 
 // Load reads a schedule file.
 func Load(path string) (Schedule, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return Schedule{}, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxScheduleBytes+1))
+	data, err := schedules.Read(path)
 	if err != nil {
 		return Schedule{}, err
 	}
@@ -141,24 +121,10 @@ func Load(path string) (Schedule, error) {
 	return s, nil
 }
 
-func parse(data []byte) (s Schedule, err error) {
-	if len(data) > maxScheduleBytes {
-		return s, fmt.Errorf("a schedule has at most %d bytes", maxScheduleBytes)
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	var head struct {
-		FormatVersion int `json:"format_version"`
-	}
-	if err := json.Unmarshal(data, &head); err != nil {
-		return s, fmt.Errorf("not a schedule: %w", err)
-	}
-	if head.FormatVersion != FormatVersion {
-		return s, fmt.Errorf("the schedule has format_version %d, and this program reads %d", head.FormatVersion, FormatVersion)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&s); err != nil {
-		return s, fmt.Errorf("not a schedule: %w", err)
+func parse(data []byte) (Schedule, error) {
+	s, err := schedules.Decode[Schedule](data, FormatVersion)
+	if err != nil {
+		return s, err
 	}
 	return s, s.validate()
 }
@@ -171,8 +137,8 @@ func (s Schedule) validate() error {
 		return fmt.Errorf("unknown backend %.40q; there are %v", s.Backend, backends)
 	case s.Capacity < 0 || s.Breaks < 0:
 		return errors.New("capacity and breaks cannot be negative")
-	case len(s.Moves) == 0 || len(s.Moves) > maxMoves:
-		return fmt.Errorf("a schedule has 1 to %d moves, not %d", maxMoves, len(s.Moves))
+	case len(s.Moves) == 0 || len(s.Moves) > schedules.MaxMoves:
+		return fmt.Errorf("a schedule has 1 to %d moves, not %d", schedules.MaxMoves, len(s.Moves))
 	}
 	for i, m := range s.Moves {
 		if err := m.validate(); err != nil {

@@ -3,11 +3,7 @@ package race
 import (
 	"context"
 	"slices"
-	"time"
 )
-
-// targetShrinkTime bounds shrinking on a real backend, where each try takes seconds.
-const targetShrinkTime = 5 * time.Minute
 
 // A schedule with more than shortEnough actions and faults is worth the cost of trying long stretches.
 const (
@@ -23,15 +19,11 @@ type shrinker struct {
 	model *Model
 	best  Result
 	err   error
-	until time.Time
 }
 
 // Shrink returns the smallest failure that it finds. On an error, that is the best so far.
 func (m *Model) Shrink(ctx context.Context, failure Result) (Result, error) {
 	s := &shrinker{ctx: ctx, model: m, best: failure}
-	if m.target != nil {
-		s.until = time.Now().Add(targetShrinkTime)
-	}
 	// A replay also puts the turns of actors on the timeline.
 	if !s.try(failure.Schedule) {
 		return failure, s.err
@@ -53,7 +45,7 @@ func (m *Model) Shrink(ctx context.Context, failure Result) (Result, error) {
 func (s *shrinker) moves() []Move { return slices.Clone(s.best.Schedule.Moves) }
 
 func (s *shrinker) try(candidate Schedule) bool {
-	if s.err != nil || len(candidate.Moves) == 0 || !s.until.IsZero() && time.Now().After(s.until) {
+	if s.err != nil || len(candidate.Moves) == 0 {
 		return false
 	}
 	var result Result

@@ -23,8 +23,8 @@ import (
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 )
 
-// Target is a real helper and backend. A call to it is a single step, so faults strike at its
-// boundary, or at a seeded moment within.
+// Target is a real helper and backend, on which a schedule is replayed. A call to it is a single step, so
+// faults strike at its boundary, or at a seeded moment within.
 type Target struct {
 	Install *install.Installation
 	Seed    uint64

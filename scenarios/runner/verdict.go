@@ -105,7 +105,7 @@ func (s *Session) describe(r *Result, check *Check, err error) {
 	if !owner.IsTarget() {
 		r.Verdict = reports.Inconclusive
 	}
-	if s.Install == nil { // Nothing but our own code ran.
+	if s.Install == nil && providers.OwnerOf(err) != Helper { // Nothing but our own code ran.
 		r.Judged = reports.JudgedBundled
 	}
 	r.OnTheWay = check == setUp || slices.ContainsFunc(stagesOf(err), func(st Stage) bool { return !slices.Contains(check.About, st) })
