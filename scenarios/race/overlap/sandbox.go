@@ -151,7 +151,7 @@ func (s *Sandbox) discard(ctx context.Context) error {
 	req := providers.Request{Op: providers.OpKill, Config: client.Config, Allocation: s.Allocation, OperationID: providers.OperationID(providers.NewID())}
 	req.AsOperator = s.target.model.Traits.NeedsOperator
 	if _, err := client.Do(s.target.context(ctx), req); err != nil && !s.target.standIn && len(in.Description.ExtraDirs) > 0 {
-		return nil //nolint:nilerr // The run's own sweep tries again, and says what a runtime's store may still hold.
+		return nil // The run's own sweep tries again, and says what a runtime's store may still hold.
 	}
 	if err := in.Run.Abandon(ctx, req); err != nil {
 		return err

@@ -125,7 +125,7 @@ func (s *Sandbox) expectSourceKept(context.Context) error {
 		return nil
 	}
 	a := s.attempts[0]
-	if a.code() != providers.ErrSourceLost || len(a.sends) != 1 || !a.sends[0].killed {
+	if lost := a.code() == providers.ErrSourceLost; !lost || len(a.sends) != 1 || !a.sends[0].killed {
 		return nil
 	}
 	for _, p := range a.sends[0].traced.Passed() {

@@ -61,12 +61,12 @@ func (t *Target) shrink(ctx context.Context, failure Result, limit time.Duration
 	all := rounds(failure.Schedule.Moves)
 	for i := len(all) - 1; i >= 0 && len(all) > 1 && !s.try(all[i]); i-- {
 	}
-	for i := len(rounds(s.moves())) - 1; i >= 0; i-- {
+	for i := range slices.Backward(rounds(s.moves())) {
 		if all := rounds(s.moves()); len(all) > 1 && i < len(all) {
 			s.try(slices.Concat(slices.Delete(all, i, i+1)...))
 		}
 	}
-	for i := len(s.moves()) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.moves()) {
 		if moves := s.moves(); i < len(moves) && (moves[i].Do != Settle || i < len(moves)-1) && !s.try(slices.Delete(moves, i, i+1)) {
 			s.simplify(i)
 		}
