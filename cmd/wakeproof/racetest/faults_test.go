@@ -26,6 +26,8 @@ var pythonFaults = []fault{
 	{"outcome-before-record", "helper.py", []string{
 		"self.op)()\n            self.save()\n", "self.op)()\n            store(path, attempt | {\"reply\": reply})\n            self.save()\n",
 	}},
+	{"lock-file-removed", "helper.py", []string{"                self.attempt(path)\n", "                self.attempt(path)\n            (self.state / \"lock\").unlink(missing_ok=True)\n"}},
+	{"renew-skips-lock", "helper.py", []string{"            fcntl.flock(lock,", "            self.op == \"renew\" or fcntl.flock(lock,"}},
 }
 
 var goFaults = []fault{

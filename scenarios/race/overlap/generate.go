@@ -46,6 +46,7 @@ type machine struct {
 	attempts   []Move
 	held, dead []int
 	calls      int
+	names      rune
 }
 
 // allowRepeat is for a program that is not a test: rapid's Repeat asks package testing about -short.
@@ -106,14 +107,22 @@ func (m *machine) open(rt *rapid.T) {
 		m.start(rt, first, 40)
 		return
 	}
+	if keys := len(m.target.keys[providers.OpRenew]); m.from() != Nothing && keys > 1 && percent(rt, 15) {
+		// It finds the lock taken, and gets it from another helper.
+		m.start(rt, m.named(providers.OpRenew), 0)
+		m.moves[1].keys = keys - 1
+		m.start(rt, first, 100)
+		m.moves, m.attempts = append(m.moves, Move{Do: Run, Call: 1}), m.attempts[:len(m.attempts)-1]
+		return
+	}
 	m.start(rt, first, 100)
 }
 
 func (m *machine) named(op providers.Op) Move {
 	move := Move{Do: Send, Op: op}
 	if op.Mutates() {
-		move.Attempt = string(rune('a' + len(m.attempts)))
-		m.attempts = append(m.attempts, move)
+		move.Attempt = string('a' + m.names)
+		m.attempts, m.names = append(m.attempts, move), m.names+1
 	}
 	return move
 }

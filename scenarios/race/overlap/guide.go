@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/wakeproof/wakeproof/fixtures/faults/points"
 	"github.com/wakeproof/wakeproof/providers"
@@ -106,6 +107,9 @@ type stop struct {
 
 func (g *guide) spot(s *stop) *spot { return entry(g.spots, spotKey{s.kind, s.keys}) }
 
+// queued is the past of a call that has waited for its turn, and then takes its usual path.
+const queued = "queued; "
+
 // callKind is the kind of a call that begins after what is told in past.
 func callKind(m Move, past string) string { return past + string(m.Do) + " " + string(m.Op) }
 
@@ -132,9 +136,11 @@ func (g *guide) plan(moves []Move) *plan {
 			victim = stops[len(stops)-1]
 		}
 		switch {
+		case victim != nil && !p.disturbed && victim.Op == providers.OpRenew && m.Attempt != victim.Attempt && m.keys > 0:
+			past, weight, p.disturbed = queued, weight*0.35, true
 		case victim != nil:
 			met := meetingOf(victim.Move, m)
-			g.aimAt(p, victim, met, m, weight)
+			g.aimAt(p, victim, met, m, past, weight)
 			past += fmt.Sprint(victim.Op, victim.deep, met, "; ")
 			switch {
 			case m.Do == Kill && victim.deep: // There is something to recover.
@@ -166,7 +172,7 @@ func (g *guide) plan(moves []Move) *plan {
 
 func (g *guide) locate(p *plan, s *stop) {
 	p.spots = append(p.spots, g.spot(s))
-	if keys := g.target.keys[s.Op]; s.kind == callKind(s.Move, "") && s.Do == Send && s.keys <= len(keys) {
+	if keys := g.target.keys[s.Op]; strings.TrimPrefix(s.kind, queued) == callKind(s.Move, "") && s.Do == Send && s.keys <= len(keys) {
 		s.point = keys[s.keys-1]
 		s.deep = slices.ContainsFunc(keys[:s.keys], callsRuntime)
 	}
@@ -194,7 +200,7 @@ func meetingOf(victim, m Move) meeting {
 	return meetsRepeat
 }
 
-func (g *guide) aimAt(p *plan, victim *stop, met meeting, m Move, weight float64) {
+func (g *guide) aimAt(p *plan, victim *stop, met meeting, m Move, past string, weight float64) {
 	worth := weight * worthOfMeeting[met] * worthOf(victim.Op)
 	what := string(met) + m.Action
 	var unless *spot
@@ -221,7 +227,7 @@ func (g *guide) aimAt(p *plan, victim *stop, met meeting, m Move, weight float64
 		what, worth = fmt.Sprint(what, victim.others), worth*0.1
 	}
 	add := func(worth float64, key ...any) {
-		p.gains = append(p.gains, gain{entry(g.aims, fmt.Sprint(key...)), worth, unless})
+		p.gains = append(p.gains, gain{entry(g.aims, past+fmt.Sprint(key...)), worth, unless})
 	}
 	if victim.dead {
 		if met == meetsObserver && m.keys == 0 || met == meetsRead { // Settling does as much.
@@ -252,6 +258,11 @@ func (g *guide) aimAt(p *plan, victim *stop, met meeting, m Move, weight float64
 		add(worth, victim.kind, " ", met)
 		// Operations share code, so a step that none has been disturbed at comes first.
 		add(worth/2, cmp.Or(victim.point.Step, fmt.Sprint(victim.Do, victim.keys)), what)
+		// That one operation has waited for the lock says nothing of another.
+		if unless = nil; met == meetsCaller && callsRuntime(victim.point) {
+			add(1.5*worthOf(victim.Op), what)
+			add(0.5*worthOf(victim.Op), victim.kind, what)
+		}
 	}
 }
 
