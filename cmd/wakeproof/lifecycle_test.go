@@ -92,7 +92,7 @@ func TestCrashMatrixOfSuspendOnQEMU(t *testing.T) {
 
 func TestCrashMatrixKillsAThirdPartyHelper(t *testing.T) {
 	t.Parallel()
-	const row = "crash-matrix/cell/resume/during-call-resume-part-2"
+	const row = "crash-matrix/cell/resume/in-resume-before-1st-call-of-runsc-restore"
 	run := qualifyBackend(t, 0, "gvisor", "--set", wrappedHelper(t, ""), "--check", row)
 	run.expect(t, row+"/kill-both", reports.Pass, "observed: resume")
 }

@@ -258,6 +258,9 @@ func (g *guide) aimAt(p *plan, victim *stop, met meeting, m Move, past string, w
 		add(worth, victim.kind, " ", met)
 		// Operations share code, so a step that none has been disturbed at comes first.
 		add(worth/2, cmp.Or(victim.point.Step, fmt.Sprint(victim.Do, victim.keys)), what)
+		if prelude := p.moves[1]; prelude.Do == Act { // Its invariant may need just this meeting to break.
+			add(worth/2, prelude.Action, victim.kind, " ", victim.keys, what)
+		}
 		// That one operation has waited for the lock says nothing of another.
 		if unless = nil; met == meetsCaller && callsRuntime(victim.point) {
 			add(1.5*worthOf(victim.Op), what)
