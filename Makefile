@@ -4,7 +4,7 @@ DIST ?= dist
 SDK_VERSION ?=
 # What `make qualify` passes on, such as ARGS='--target my.yaml --profile release'.
 ARGS ?= --target qemu
-# The rows that `make compat` runs, such as ONLY=sid/. Without it, all run and the table is written.
+# The rows that `make compat` runs, such as ONLY=sid/. Without it, all run.
 ONLY ?=
 
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wakeproof/tools
@@ -62,7 +62,7 @@ test test-all:
 compat:
 	@ci/setup.sh compat
 	@$(MAKE) --no-print-directory build
-	go run ./ci/compat -only '$(value ONLY)'
+	go run ./ci/compat -table -only '$(value ONLY)'
 
 # golangci-lint compiles every package and test, and its set includes go vet.
 lint:

@@ -28,56 +28,54 @@ const (
 )
 
 func main() {
-	only := flag.String("only", "", "run the rows whose SUITE/NAME matches this `expression`, and leave the table alone")
+	only := flag.String("only", "", "run the rows whose SUITE/NAME matches this `expression`")
+	table := flag.Bool("table", false, "then write the table from the latest report of each row, if all have one")
 	flag.Parse()
 	log.SetFlags(0)
-	if err := runMatrix(context.Background(), *only); err != nil {
+	caches, err := cache.Dir()
+	if err != nil {
+		log.Fatal("compat: ", err)
+	}
+	trees := filepath.Join(caches, "trees")
+	if err = runMatrix(context.Background(), trees, *only); *table {
+		err = errors.Join(err, writeTable(trees))
+	}
+	if err != nil {
 		log.Fatal("compat: ", err)
 	}
 }
 
-func runMatrix(ctx context.Context, only string) error {
+func runMatrix(ctx context.Context, trees, only string) error {
 	chosen, err := regexp.Compile(only)
 	if err != nil {
 		return err
 	}
-	var lines []string
-	var failures []error
-	for _, r := range matrix {
-		if !chosen.MatchString(r.suite + "/" + r.name) {
-			continue
-		}
-		log.Printf("compat: %s/%s", r.suite, r.name)
-		report, err := r.run(ctx)
-		if err != nil {
-			failures = append(failures, fmt.Errorf("%s/%s: %w", r.suite, r.name, err))
-		}
-		lines = append(lines, r.line(report))
-	}
-	if len(lines) == 0 {
+	rows := slices.DeleteFunc(slices.Clone(matrix), func(r row) bool { return !chosen.MatchString(r.suite + "/" + r.name) })
+	if len(rows) == 0 {
 		return fmt.Errorf("no row matches %q", only)
 	}
-	if only == "" {
-		failures = append(failures, writeTable(lines))
+	var failures []error
+	for _, r := range rows {
+		log.Printf("compat: %s/%s", r.suite, r.name)
+		if err := r.run(ctx, trees); err != nil {
+			failures = append(failures, fmt.Errorf("%s/%s: %w", r.suite, r.name, err))
+		}
 	}
 	return errors.Join(failures...)
 }
 
-// run returns the report of a row that did not pass as well, if there is one.
-func (r row) run(ctx context.Context) (*reports.Report, error) {
-	caches, err := cache.Dir()
-	if err != nil {
-		return nil, err
-	}
-	trees, out := filepath.Join(caches, "trees"), "/tmp/compat-"+r.name
+// out is the folder of the row's report, within its tree.
+func (r row) out() string { return "/tmp/compat-" + r.name }
+
+func (r row) run(ctx context.Context, trees string) error {
 	var flags []string
-	env := []string{"env", "W=/src/bin/wakeproof", "OUT=" + out}
+	env := []string{"env", "W=/src/bin/wakeproof", "OUT=" + r.out()}
 	if r.asUser {
 		flags = append(flags, "--user")
 	}
 	if r.other != "" {
 		if err := inTree(ctx, r.other, "ci/setup.sh", r.setup); err != nil {
-			return nil, err
+			return err
 		}
 		other := filepath.Join(trees, r.other)
 		flags, env = append(flags, "--share", other), append(env, "OTHER="+other)
@@ -86,20 +84,19 @@ func (r row) run(ctx context.Context) (*reports.Report, error) {
 		// On the host, whose npm settings a tree does not have.
 		msb, err := msbrelease.Resolve(ctx, msbrelease.Files{Runtime: msbrelease.Default}, "")
 		if err != nil {
-			return nil, err
+			return err
 		}
 		flags, env = append(flags, "--share", filepath.Dir(filepath.Dir(msb.Runtime))), append(env, "MSB="+msb.Runtime)
 	}
-	folder := filepath.Join(trees, r.suite, out)
+	folder := filepath.Join(trees, r.suite, r.out())
 	if err := errors.Join(inTree(ctx, r.suite, "ci/setup.sh", r.setup), remove.Tree(folder)); err != nil {
-		return nil, err
+		return err
 	}
-	runErr := inTree(ctx, slices.Concat(flags, []string{r.suite}, env, []string{"sh", "-c", r.script})...)
-	report, err := reports.Load(folder)
-	if runErr != nil {
-		return report, fmt.Errorf("%w; see %s", runErr, folder)
+	if err := inTree(ctx, slices.Concat(flags, []string{r.suite}, env, []string{"sh", "-c", r.script})...); err != nil {
+		return fmt.Errorf("%w; see %s", err, folder)
 	}
-	return report, err
+	_, err := reports.Load(folder)
+	return err
 }
 
 func inTree(ctx context.Context, args ...string) error {
@@ -109,19 +106,25 @@ func inTree(ctx context.Context, args ...string) error {
 }
 
 func (r row) line(report *reports.Report) string {
-	runtime, result := r.name, "no report"
-	if report != nil {
-		result = fmt.Sprintf("%s (%s)", report.Verdict, report.Tally())
-		for _, c := range report.Environment.Components {
-			if c.Name == "runtime" && c.Version != "" {
-				runtime = c.Version
-			}
+	runtime := r.name
+	for _, c := range report.Environment.Components {
+		if c.Name == "runtime" && c.Version != "" {
+			runtime = c.Version
 		}
 	}
-	return fmt.Sprintf("| %s | %s | run: %s | %s |\n", releases[r.suite], runtime, r.what, result)
+	return fmt.Sprintf("| %s | %s | run: %s | %s (%s) |\n", releases[r.suite], runtime, r.what, report.Verdict, report.Tally())
 }
 
-func writeTable(lines []string) error {
+func writeTable(trees string) error {
+	var lines []string
+	for _, r := range matrix {
+		report, err := reports.Load(filepath.Join(trees, r.suite, r.out()))
+		if err != nil {
+			log.Printf("compat: the table stays as it is, since %s/%s has no report", r.suite, r.name)
+			return nil //nolint:nilerr // A row that was run and left none has failed already.
+		}
+		lines = append(lines, r.line(report))
+	}
 	text, err := os.ReadFile(page)
 	if err != nil {
 		return err
