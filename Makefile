@@ -57,7 +57,7 @@ test test-all:
 	CGO_ENABLED=1 go test -race -count=1 ./scenarios/race -run 'Exploration|Kept' -schedules 100
 	CGO_ENABLED=1 go test -C $(SDK) -count=1 -timeout 10m ./...
 	go test -C $(EXAMPLE) $(SHORT) -timeout 30m ./...
-	go run ./ci/compat -only '^trixie/(qemu|upgrade-.*)$$'
+	go run ./ci/compat -only '^trixie/(qemu|upgrade-mapped)$$'
 
 compat:
 	@ci/setup.sh compat

@@ -22,11 +22,11 @@ func quick(suite, target, setup string) row {
 }
 
 // upgrade moves sandboxes between the QEMU of Debian 12 and that of Debian 13.
-func upgrade(mode string) row {
+func upgrade(mode, candidate, back string) row {
 	return row{
-		suite: "trixie", name: "upgrade-" + mode, setup: "run", other: "bookworm", what: "`cross-version`: `" + mode + "` snapshots from QEMU 7.2, and `mapped` ones back",
+		suite: "trixie", name: "upgrade-" + mode, setup: "run", other: "bookworm", what: "`cross-version`: `" + mode + "` snapshots from QEMU 7.2, " + back,
 		script: `ci/compat/qemu-wrapper.sh "$OTHER" >/tmp/old-qemu && chmod +x /tmp/old-qemu &&
-			$W compare --out $OUT --baseline qemu --candidate qemu --scenario cross-version --set accel=tcg \
+			$W compare --out $OUT --baseline qemu --candidate ` + candidate + ` --scenario cross-version --set accel=tcg \
 				--set-baseline runtime=/tmp/old-qemu --set-baseline snapshot=` + mode,
 	}
 }
@@ -37,8 +37,8 @@ var matrix = []row{
 	quick("bookworm", "docker", "docker"),
 	quick("trixie", "qemu", "run"),
 	{suite: "trixie", name: "qemu-as-user", setup: "run", asUser: true, what: "`quick`, as an ordinary user", script: "$W qualify --out $OUT --target qemu"},
-	upgrade("mapped"),
-	upgrade("stream"),
+	upgrade("mapped", "qemu", "and back"),
+	upgrade("stream", "ci/compat/no-stream-back.yaml", "with [the way back](findings.md#qemu-72-cannot-restore-a-stream-of-qemu-10) waived"),
 	{
 		suite: "trixie", name: "handover-cpu", setup: "run", what: "`handover` from one lab to one that is three weeks later; refused in one without AVX2",
 		script: `T="--target qemu --set timeout=5m --set challenge=8MiB" && D=$(mktemp -d) && trap 'rm -f $D/* && rmdir $D' EXIT &&
