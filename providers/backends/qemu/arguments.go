@@ -20,7 +20,8 @@ func option(path string) string { return strings.ReplaceAll(path, ",", ",,") }
 func (b *Backend) args(m machine, workspaceDisk, memoryFile string) []string {
 	memory := "memory-backend-ram"
 	if memoryFile != "" {
-		memory = "memory-backend-file,mem-path=" + option(memoryFile)
+		// Unless it is aligned, the huge pages in which the file is cached are mapped as small ones.
+		memory = "memory-backend-file,align=2M,mem-path=" + option(memoryFile)
 	}
 	args := []string{
 		"-name", m.Name(), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",

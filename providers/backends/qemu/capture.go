@@ -76,11 +76,19 @@ func saveDevices(mon *monitor, path string) error {
 
 // Verify implements helper.Checkpointer.
 func (b *Backend) Verify(ctx context.Context, source helper.Ref, snap providers.Snapshot) error {
-	mf, err := machine{source}.openManifest(snap)
+	m, dir := machine{source}, source.SnapshotPath(snap.ID)
+	mf, err := m.openManifest(snap)
 	if err != nil {
 		return err
 	}
-	return mf.checkOwnFiles(ctx, source.SnapshotPath(snap.ID))
+	if err := mf.checkState(ctx, dir); err != nil {
+		return err
+	}
+	// A base is in the page cache already. A new file would take as much memory again, only to be evicted.
+	if m.isBase(filepath.Join(dir, MemoryFile)) {
+		return mf.checkMemory(ctx, blocks.Hash, dir)
+	}
+	return mf.checkMemory(ctx, blocks.HashDirect, dir)
 }
 
 // Thaw implements helper.Checkpointer.

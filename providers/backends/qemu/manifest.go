@@ -110,8 +110,11 @@ func (m machine) openManifest(snap providers.Snapshot) (*manifest, error) {
 	return mf, nil
 }
 
-func checkFile(ctx context.Context, what, path string, want blocks.Digest) error {
-	got, err := blocks.Hash(ctx, path)
+// hashFunc is blocks.Hash or blocks.HashDirect.
+type hashFunc func(ctx context.Context, path string) (blocks.Digest, error)
+
+func checkFile(ctx context.Context, hash hashFunc, what, path string, want blocks.Digest) error {
+	got, err := hash(ctx, path)
 	if err != nil {
 		return missing(what, err)
 	}
@@ -121,12 +124,15 @@ func checkFile(ctx context.Context, what, path string, want blocks.Digest) error
 	return nil
 }
 
-// checkOwnFiles reads all that is in the snapshot's directory.
-func (mf *manifest) checkOwnFiles(ctx context.Context, dir string) error {
-	if err := checkFile(ctx, "the snapshot's state file", filepath.Join(dir, StateFile), mf.State); err != nil || mf.Mode != providers.SnapshotMapped {
-		return err
+func (mf *manifest) checkState(ctx context.Context, dir string) error {
+	return checkFile(ctx, blocks.Hash, "the snapshot's state file", filepath.Join(dir, StateFile), mf.State)
+}
+
+func (mf *manifest) checkMemory(ctx context.Context, hash hashFunc, dir string) error {
+	if mf.Mode != providers.SnapshotMapped {
+		return nil
 	}
-	return checkFile(ctx, "the snapshot's memory file", filepath.Join(dir, MemoryFile), mf.Memory)
+	return checkFile(ctx, hash, "the snapshot's memory file", filepath.Join(dir, MemoryFile), mf.Memory)
 }
 
 // Reseal makes a manifest agree with files that were edited, and returns the new seal. It lets the

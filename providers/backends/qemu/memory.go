@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -23,7 +22,7 @@ import (
 // exactly which pages it has changed: those that no longer come from the file. The machine keeps a
 // hard link to that file, its base. Once the snapshot has been deleted nobody else has the base, and
 // the next capture brings it up to date in place. That cannot disturb the guest even if the capture
-// fails, since only pages of which the guest has its own copy are written.
+// fails: a page of which the guest has no copy of its own is only ever written with what it holds.
 const (
 	baseFile   = "base"
 	baseDigest = "base.json"
@@ -50,7 +49,7 @@ func (m machine) saveMemory(ctx context.Context, mon *monitor, path string) (blo
 		return blocks.Digest{}, err
 	}
 	hasher := blocks.Hasher{Digest: blocks.Digest{Size: ram.size, Blocks: map[int64]string{}}}
-	changed, err := m.startFromBase(ctx, ram, path, &hasher.Digest)
+	changed, err := m.startFromBase(ram, path, &hasher.Digest)
 	if err != nil {
 		return blocks.Digest{}, err
 	}
@@ -65,10 +64,8 @@ func (m machine) saveMemory(ctx context.Context, mon *monitor, path string) (blo
 			numbers = append(numbers, int64(block))
 		}
 	}
-	buffers := sync.Pool{New: func() any { return new([blocks.Size]byte) }}
-	err = blocks.Each(ctx, numbers, func(block int64) error {
-		offset, buffer := block*blocks.Size, buffers.Get().(*[blocks.Size]byte)
-		defer buffers.Put(buffer)
+	err = blocks.Each(ctx, numbers, func(block int64, buffer []byte) error {
+		offset := block * blocks.Size
 		data := buffer[:min(blocks.Size, ram.size-offset)]
 		if err := ram.read(data, offset); err != nil {
 			return err
@@ -92,9 +89,7 @@ func openMemoryFile(path string, size int64) (memoryFile, error) {
 		return memoryFile{}, err
 	}
 	f := memoryFile{cached: cached}
-	if f.direct, err = os.OpenFile(path, os.O_WRONLY|unix.O_DIRECT, 0); errors.Is(err, unix.EINVAL) {
-		f.direct, err = os.OpenFile(path, os.O_WRONLY, 0)
-	}
+	f.direct, err = blocks.OpenDirect(path, os.O_WRONLY)
 	if err = errors.Join(err, cached.Truncate(size)); err != nil {
 		return memoryFile{}, errors.Join(err, f.close())
 	}
@@ -118,30 +113,39 @@ func (f memoryFile) update(offset int64, data []byte, changed []bool) error {
 	return nil
 }
 
-// startFromBase puts the base, if there is one, at path, with its digest in digest. It returns, for
-// each page of RAM, whether it may differ from what is at path now.
-func (m machine) startFromBase(ctx context.Context, ram guestRAM, path string, digest *blocks.Digest) ([]bool, error) {
+// startFromBase puts the base at path, with its digest in digest, if nobody else has it. It returns,
+// for each page of RAM, whether it may differ from what is at path now.
+func (m machine) startFromBase(ram guestRAM, path string, digest *blocks.Digest) ([]bool, error) {
+	changed, err := ram.privatePages()
+	if err != nil {
+		return nil, err
+	}
 	recorded, err := os.ReadFile(m.path(baseDigest))
 	if errors.Is(err, os.ErrNotExist) { // Anonymous memory, where an untouched page is zero.
-		return ram.privatePages()
+		return changed, nil
 	} else if err != nil {
 		return nil, err
 	}
-	var base unix.Stat_t
-	if err := unix.Stat(m.path(baseFile), &base); errors.Is(err, os.ErrNotExist) {
-		return slices.Repeat([]bool{true}, int(ram.size/blocks.PageSize)), nil
-	} else if err != nil {
+	var base blocks.Digest
+	if err := json.Unmarshal(recorded, &base); err != nil {
 		return nil, err
 	}
-	if base.Nlink > 1 || os.Link(m.path(baseFile), path) != nil {
-		if err := blocks.Copy(ctx, m.path(baseFile), path); err != nil {
-			return nil, err
-		}
+	var stat unix.Stat_t
+	if unix.Stat(m.path(baseFile), &stat) == nil && stat.Nlink == 1 && os.Link(m.path(baseFile), path) == nil {
+		*digest = base
+		return changed, nil
 	}
-	if err := json.Unmarshal(recorded, digest); err != nil {
-		return nil, err
+	for page := range changed {
+		changed[page] = changed[page] || base.Blocks[int64(page/pagesPerBlock)] != ""
 	}
-	return ram.privatePages()
+	return changed, nil
+}
+
+// isBase reports whether a memory file is the one that the guest's RAM is mapped from.
+func (m machine) isBase(path string) bool {
+	base, _ := os.Stat(m.path(baseFile))
+	file, _ := os.Stat(path)
+	return os.SameFile(base, file)
 }
 
 // guestRAM is where a guest's RAM lies in QEMU's address space.

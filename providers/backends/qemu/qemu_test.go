@@ -21,7 +21,7 @@ import (
 
 func started(t *testing.T) *guest {
 	t.Parallel()
-	g := newGuest(t, providers.SnapshotMapped, 192)
+	g := newGuest(t, providers.SnapshotMapped, 193) // The last block of RAM is a short one.
 	g.create()
 	g.load(16)
 	return g
@@ -81,6 +81,29 @@ func TestPagesWrittenByAFailedCaptureAreNotForgotten(t *testing.T) {
 	g.write()
 	g.resume(g.suspend())
 	g.verify()
+}
+
+func TestDamageToAFreshCaptureIsFoundWhetherItWasWrittenWholeOrInPlace(t *testing.T) {
+	g := started(t)
+	backend := must(qemu.New(g.client.Config))(t)
+	for _, how := range []string{"whole", "in place"} {
+		ref := helper.Ref{Installation: "test", Allocation: g.alloc, Generation: g.gen, Spec: g.spec}
+		snap := must(backend.Capture(t.Context(), ref, "damaged"))(t)
+		snap.ID = "damaged"
+		check(t, backend.Verify(t.Context(), ref, snap))
+		memory := must(os.OpenFile(memoryOf(snap), os.O_WRONLY, 0))(t)
+		must(memory.WriteAt([]byte("damage"), int64(g.spec.MemoryMiB)<<20-100))(t)
+		check(t, memory.Close())
+		if err := backend.Verify(t.Context(), ref, snap); !errors.Is(err, providers.ErrCheckpointUnusable) {
+			t.Errorf("written %s: %v", how, err)
+		}
+		if how == "whole" {
+			check(t, errors.Join(backend.Thaw(t.Context(), ref), backend.DeleteSnapshot(t.Context(), ref, snap.ID)))
+			snap = g.suspend()
+			g.resume(snap)
+			g.consume(snap)
+		}
+	}
 }
 
 func TestEitherModeRestoresTheOthersSnapshots(t *testing.T) {

@@ -30,15 +30,16 @@ func (b *Backend) Check(ctx context.Context, target helper.Ref, snap providers.S
 		return unusable("resource mismatch: the snapshot was taken under %s, not %s", mf.Accel, b.config.Accel)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return mf.checkOwnFiles(ctx, dir) })
+	group.Go(func() error { return mf.checkState(ctx, dir) })
+	group.Go(func() error { return mf.checkMemory(ctx, blocks.Hash, dir) })
 	group.Go(func() error { // The image is in our cache, and QEMU only reads it.
-		return providers.OwnerHost.Own(checkFile(ctx, "the guest image", m.Spec.Image.Disk, mf.Root))
+		return providers.OwnerHost.Own(checkFile(ctx, blocks.Hash, "the guest image", m.Spec.Image.Disk, mf.Root))
 	})
 	group.Go(func() error {
 		if err := b.prepare(ctx, m, mf, dir); err != nil {
 			return err
 		}
-		if err := checkFile(ctx, "the workspace disk", m.layer(), mf.Workspace); err != nil {
+		if err := checkFile(ctx, blocks.Hash, "the workspace disk", m.layer(), mf.Workspace); err != nil {
 			return err
 		}
 		return b.checkCPU(ctx, m, mf.CPU)

@@ -159,7 +159,7 @@ func timeDisk(b *testing.B, took timings, size int64) {
 		numbers = append(numbers, block)
 	}
 	each := func(transfer func([]byte, int64) (int, error)) error {
-		return blocks.Each(b.Context(), numbers, func(block int64) error {
+		return blocks.Each(b.Context(), numbers, func(block int64, _ []byte) error {
 			_, err := transfer(buffer, block*blocks.Size)
 			return err
 		})

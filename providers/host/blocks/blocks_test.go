@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -45,6 +46,9 @@ func TestDigestsDifferExactlyWhenContentDoes(t *testing.T) {
 		if err := errors.Join(copyErr, errA, errC); err != nil || !bytes.Equal(contentB, contentC) {
 			t.Fatalf("seed %d: the copy differs: %v", seed, err)
 		}
+		if direct, err := HashDirect(t.Context(), c); err != nil || digestC.Difference(direct) != "" {
+			t.Fatalf("seed %d: past the cache, %s: %v", seed, digestC.Difference(direct), err)
+		}
 		if difference := digestA.Difference(digestC); (difference == "") != bytes.Equal(contentA, contentB) {
 			t.Fatalf("seed %d: the difference is %q", seed, difference)
 		}
@@ -67,5 +71,31 @@ func TestAFileThatShrinksUnderAScanIsAnError(t *testing.T) {
 	})
 	if !errors.Is(err, syscall.EIO) {
 		t.Fatal(err)
+	}
+}
+
+func TestOnlyWantedPagesAndShortGapsAreWritten(t *testing.T) {
+	const pages, offset = 4 * maxGap, 3 * PageSize
+	data := bytes.Repeat([]byte{7}, pages*PageSize-1)
+	for seed := range 100 {
+		wanted := rapid.SliceOfN(rapid.IntRange(0, pages-1), 0, 6).Example(seed)
+		slices.Sort(wanted)
+		want := make([]byte, offset+len(data))
+		for i, page := range wanted {
+			from := page
+			if i > 0 && page-wanted[i-1]-1 <= maxGap {
+				from = wanted[i-1]
+			}
+			copy(want[offset+from*PageSize:], data[from*PageSize:min((page+1)*PageSize, len(data))])
+		}
+		path := filepath.Join(t.TempDir(), "file")
+		sparse(t, path, int64(len(want)), nil)
+		f, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err == nil {
+			err = errors.Join(WritePages(f, offset, data, func(i int, _ []byte) bool { return slices.Contains(wanted, i) }), f.Close())
+		}
+		if got, _ := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
+			t.Fatalf("pages %v: the file differs: %v", wanted, err)
+		}
 	}
 }
