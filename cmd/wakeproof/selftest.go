@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -85,11 +84,8 @@ func (f *selftestFlags) options(cmd *cobra.Command) (selftest.Options, error) {
 	opts := selftest.Options{Jobs: f.jobs, Done: func(o selftest.Outcome) {
 		fmt.Fprintf(os.Stderr, "%-12s %s (%s)\n", o.Result, o.Plant.Name, o.Took.Round(100*time.Millisecond))
 	}}
-	if f.jobs < 1 {
-		return opts, errors.New("--jobs must be at least 1")
-	}
 	// Bad usage is refused once here, and not by every run.
-	run := runFlags{sets: f.sets, seed: f.seed, out: f.out}
+	run := runFlags{jobs: f.jobs, sets: f.sets, seed: f.seed, out: f.out}
 	if _, err := run.options(cmd, "qemu", "release"); err != nil {
 		return opts, err
 	}
