@@ -237,8 +237,9 @@ func (g *guide) aimAt(p *plan, victim *stop, met meeting, m Move, past string, w
 		add(worth/3, victim.kind, " dead ", victim.keys, what)
 		return
 	}
-	// What comes before a lock is unguarded, and a runtime's call is where a helper spends its time.
-	if victim.point.Kind == points.Lock && met != meetsKill || callsRuntime(victim.point) {
+	// What comes before a lock is unguarded, what was read may be out of date by the first write, and
+	// a runtime's call is where a helper spends its time.
+	if (victim.point.Kind == points.Lock || victim.point.Acts) && met != meetsKill || callsRuntime(victim.point) {
 		worth *= 2
 	}
 	first := !p.disturbed
