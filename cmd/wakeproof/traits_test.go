@@ -25,6 +25,7 @@ func TestAHelperWithEveryTraitQualifies(t *testing.T) {
 	testkit.Long(t)
 	t.Parallel()
 	run := qualifyTraits(t, 0, allTraits+" slow", allTraits, "--scenario", "ram-challenge", "--scenario", "provider-contract")
+	run.expect(t, "ram-challenge/files", reports.Pass, "/var/tmp")
 	run.expect(t, "ram-challenge/census/kernel", reports.Pass, "an ordinary user cannot")
 	run.expect(t, "provider-contract/output-limit", reports.Pass, "one more is refused")
 	run.expect(t, "provider-contract/concurrency", reports.Pass, "as the helper declares")
