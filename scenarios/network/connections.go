@@ -117,7 +117,8 @@ func (c connection) expect(ctx context.Context, r *runner.Result, g *guest) erro
 		}
 		fate, err := follow(g.patience)
 		if opened = time.Now(); fate == failed {
-			return runner.Failf(aConnection, "it failed at once (%s)", stream.State().Ended)
+			inGuest, _ := g.client.Await(ctx, name, 0) // It has just answered the same.
+			return runner.Failf(aConnection, "it failed at once, on the host (%s) and in the guest (%s)", stream.State(), inGuest.Stream)
 		}
 		return err
 	}, func(ctx context.Context) error {
