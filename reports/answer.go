@@ -138,7 +138,7 @@ func (r *Report) slower() string {
 		case m.Median.Verdict == Fail:
 			how = fmt.Sprintf("%s, by %.0f%%: its median went from %s to %s", m.Name, 100*m.Median.Value, m.BaselineMS, m.CandidateMS)
 		default:
-			how = fmt.Sprintf("%s, now and then: %.0f more in 100 are slow", m.Name, 100*m.Tail.Value)
+			how = fmt.Sprintf("%s, now and then: its tail grew by %.0f points", m.Name, 100*m.Tail.Value)
 		}
 		if c := r.Find(path.Join(latencyChecks, m.Name)); c != nil && r.Waived(c) {
 			how += " (waived)"

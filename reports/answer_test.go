@@ -47,7 +47,7 @@ func TestAComparisonsAnswer(t *testing.T) {
 		"a missing case":      {lacking, "safe", "undecided", "", "nothing"},
 		"an unfinished run":   {unfinished, "undecided", "safe", "nothing", "nothing"},
 		"no sandbox was left": {comparing(), "not safe", "not tried", "", "resume, by 30%"},
-		"a slow tail":         {slowTail, "safe", "safe", "nothing", "resume, now and then: 12 more in 100 are slow, mostly in the step restore\nundecided: create"},
+		"a slow tail":         {slowTail, "safe", "safe", "nothing", "resume, now and then: its tail grew by 12 points, mostly in the step restore\nundecided: create"},
 	} {
 		got := test.report.answer()
 		for i, want := range []string{test.upgrade, test.rollback, test.drain, test.slower} {

@@ -94,17 +94,19 @@ func (r *Report) scenarioList() (list []field) {
 	return list
 }
 
-// terminalTables has the steps where they are the subject: in a benchmark, and when something got slower.
+// terminalTables has the steps where they are the subject: in a benchmark, and for what got slower.
 func (r *Report) terminalTables(full bool) []Table {
-	switch metrics := cmp.Or(r.Comparison, &Comparison{}).Metrics; {
+	metrics := cmp.Or(r.Comparison, &Comparison{}).Metrics
+	switch {
 	case full || r.Command == "bench":
 		return r.figureTables()
-	case slices.ContainsFunc(metrics, func(m Shift) bool { return m.Verdict == Fail }):
-		return []Table{r.shiftTable(), r.stepTable()}
-	case len(metrics) > 0:
-		return []Table{r.shiftTable()}
+	case len(metrics) == 0:
+		return []Table{r.latencyTable()}
 	}
-	return []Table{r.latencyTable()}
+	slower := Report{Latencies: slices.DeleteFunc(slices.Clone(r.Latencies), func(l Latency) bool {
+		return !slices.ContainsFunc(metrics, func(m Shift) bool { return m.Name == l.Name && m.Verdict == Fail })
+	})}
+	return []Table{r.shiftTable(), slower.stepTable()}
 }
 
 func (r *Report) printHistograms(w io.Writer) {
