@@ -116,37 +116,35 @@ func (t *Target) Explore(ctx context.Context, opts Options) (Summary, error) {
 // Check is a property for rapid.Check. It draws rounds and runs those that add something, so that
 // a check which is repeated alone runs at least what it ran before. A failure is left in Summary, and returned.
 func (s *Search) Check(ctx context.Context, rt *rapid.T, shrinkFor time.Duration) (failure *Result, _ error) {
-	const runs = 4
-	var drawn [][]Move
-	for range runs {
-		drawn = append(drawn, s.target.draw(rt)...)
-	}
+	drawn := s.target.drawForCheck(rt)
 	// rapid goes on to try other draws, but the moves have been shrunk already.
 	if key := fmt.Sprintf("%#v", drawn); s.Failure != nil && key != s.failedDraw {
 		return nil, nil
 	} else if s.failedDraw = key; s.Failure != nil {
 		return s.Failure, nil
 	}
-	first := true
-	next := func(b *Sandbox, rounds int) *plan {
-		for ; len(drawn) > 0 && rounds < roundsPerSandbox; drawn = drawn[1:] {
-			if p := s.guide.plan(drawn[0]); first || p.novel() {
-				if !b.canReach(p.moves[0].State) {
-					return nil
-				}
-				first, drawn = false, drawn[1:]
-				p.begin()
-				return p
-			}
+	plans := s.guide.sift(drawn)
+	next := func(b *Sandbox, rounds int) (p *plan) {
+		if len(plans) > 0 && rounds < roundsPerSandbox && b.canReach(plans[0].moves[0].State) {
+			p, plans = plans[0], plans[1:]
 		}
-		return nil
+		return p
 	}
-	for len(drawn) > 0 && s.Failure == nil {
+	for len(plans) > 0 && s.Failure == nil {
 		if err := s.live(ctx, Options{}, shrinkFor, next); err != nil {
 			return nil, err
 		}
 	}
 	return s.Failure, nil
+}
+
+// drawForCheck draws enough that rapid's 100 checks reach what Coverage demands.
+func (t *Target) drawForCheck(rt *rapid.T) (drawn [][]Move) {
+	const runs = 6
+	for range runs {
+		drawn = append(drawn, t.draw(rt)...)
+	}
+	return drawn
 }
 
 func (s *Search) over(opts Options) bool {

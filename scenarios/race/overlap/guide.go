@@ -255,8 +255,11 @@ func (g *guide) aimAt(p *plan, victim *stop, met meeting, m Move, past string, w
 		p.meeting, p.by, p.op, p.keys = met, m, victim.Op, victim.keys
 		if victim.others > 0 || m.Alone || victim.Do == Observe && met != meetsDispatch {
 			p.keys = 0
+		} else if slices.Contains(requiredOps, victim.Op) && slices.Contains(requiredMeetings, met) {
+			add(max(worth, weighty), victim.kind, " ", met)
+		} else {
+			add(worth, victim.kind, " ", met)
 		}
-		add(worth, victim.kind, " ", met)
 		// Operations share code, so a step that none has been disturbed at comes first.
 		add(worth/2, cmp.Or(victim.point.Step, fmt.Sprint(victim.Do, victim.keys)), what)
 		if prelude := p.moves[1]; prelude.Do == Act { // Its invariant may need just this meeting to break.
@@ -285,9 +288,26 @@ func (p *plan) value() (sum float64) {
 	return sum
 }
 
+// weighty is the worth of an aim that is not left to chance.
+const weighty = 0.75
+
 // novel reports whether a plan aims at something of weight that has never been tried.
 func (p *plan) novel() bool {
-	return slices.ContainsFunc(p.gains, func(g gain) bool { return g.tried == 0 && g.worth >= 0.5 })
+	return slices.ContainsFunc(p.gains, func(g gain) bool { return g.tried == 0 && g.worth >= weighty })
+}
+
+// sift keeps the first round, and of each other the shortest beginning that is novel.
+func (g *guide) sift(rounds [][]Move) (plans []*plan) {
+	for i, round := range rounds {
+		for end := 3; end <= len(round); end++ {
+			if p := g.plan(round[:end]); i == 0 && end == len(round) || i > 0 && p.novel() {
+				p.begin()
+				plans = append(plans, p)
+				break
+			}
+		}
+	}
+	return plans
 }
 
 // begin counts a plan's aims as tried, before it runs, so that other workers choose others.

@@ -61,3 +61,24 @@ func TestEveryDrawnRoundIsValidAndCanBePlanned(t *testing.T) {
 		}
 	}
 }
+
+func TestRapidsDefaultOfChecksReachesEnoughInFewRounds(t *testing.T) {
+	target := &Target{model: model{providers.Capabilities{Suspension: true}}, keys: map[providers.Op][]points.Point{}, nested: true}
+	target.Own.Actions = map[string]Func{"mine": nil}
+	for _, op := range surveyed {
+		target.keys[op] = make([]points.Point, 20)
+		target.keys[op][0].Kind, target.keys[op][10].Kind = points.Lock, points.Runtime
+	}
+	for seed := range 2 {
+		s, rounds := target.NewSearch(), 0
+		for check := range 100 {
+			for _, p := range s.guide.sift(rapid.Custom(target.drawForCheck).Example(100*seed + check)) {
+				s.Coverage.add(p, nil)
+				rounds++
+			}
+		}
+		if s.Doubt() != nil || rounds > 800 {
+			t.Errorf("seed %d, %d rounds: %v", seed, rounds, s.Doubt())
+		}
+	}
+}
