@@ -36,7 +36,7 @@ type example struct {
 
 var examples = []example{
 	{"python", "own-helper", pythonFaults, nil, func(_ *testing.T, dir string) string { return filepath.Join(dir, "helper.py") }},
-	{"go", "go-helper/vmctl", goFaults, []string{"check-outside-lock", "receipt-after-kill"}, func(t *testing.T, dir string) string {
+	{"go", "go-helper/vmctl", goFaults, []string{"check-outside-lock", "orphan-not-ended"}, func(t *testing.T, dir string) string {
 		must(t, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module vmctl\ngo 1.26\n"), 0o600))
 		goBuild(t, dir, dir, ".")
 		goBuild(t, testkit.Root(t), dir, "./docs/examples/go-helper/adapter")
