@@ -19,7 +19,7 @@ func TestATurnPrintsMoreThanItsHelpersLimit(t *testing.T) {
 			reply.Description = &providers.Description{Capabilities: providers.Capabilities{Traits: traits}}
 			return reply, nil
 		}
-		result, err := l.Client.Exec(ctx, req.Command)
+		result, err := l.Exec(ctx, req.Command)
 		if reply.Result = &result; len(result.Stdout)+len(result.Stderr) > traits.OutputLimit {
 			reply.Error = providers.Errorf(providers.ErrBackend, "too much")
 		}
