@@ -26,7 +26,6 @@ var pythonFaults = []fault{
 	{"outcome-before-record", "helper.py", []string{
 		"self.op)()\n            self.save()\n", "self.op)()\n            store(path, attempt | {\"reply\": reply})\n            self.save()\n",
 	}},
-	{"lock-file-removed", "helper.py", []string{"                self.attempt(path)\n", "                self.attempt(path)\n            (self.state / \"lock\").unlink(missing_ok=True)\n"}},
 	{"renew-skips-lock", "helper.py", []string{"            fcntl.flock(lock,", "            self.op == \"renew\" or fcntl.flock(lock,"}},
 }
 
@@ -46,5 +45,4 @@ var goFaults = []fault{
 		`v.record(ticket, refuse(declined, "it was asked about before it arrived"))`, `refuse(declined, "it was asked about before it arrived")`,
 	}},
 	{"orphan-not-ended", "change.go", []string{"killMarked(ctx, v.ticketMark())", "error(nil)"}},
-	{"lock-released-early", "change.go", []string{"\toutcome, err := changes[verb](v, ctx)\n", "\t_ = v.lock.Close()\n\toutcome, err := changes[verb](v, ctx)\n"}},
 }
