@@ -30,3 +30,7 @@ linters:
 formatters:
   enable:
     - gofmt
+    - gci
+  settings:
+    gci:
+      sections: [standard, default, prefix(github.com/wakeproof/wakeproof)]
