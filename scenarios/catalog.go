@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wakeproof/wakeproof/scenarios/handover"
-
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios/bench"
 	"github.com/wakeproof/wakeproof/scenarios/compare"
 	"github.com/wakeproof/wakeproof/scenarios/contract"
 	"github.com/wakeproof/wakeproof/scenarios/guest"
+	"github.com/wakeproof/wakeproof/scenarios/handover"
 	"github.com/wakeproof/wakeproof/scenarios/lifecycle"
 	"github.com/wakeproof/wakeproof/scenarios/network"
 	"github.com/wakeproof/wakeproof/scenarios/race"

@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // Overview is the table of scenarios.

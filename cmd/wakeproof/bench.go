@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/scenarios/bench"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/reports/gates"
 	"github.com/wakeproof/wakeproof/scenarios"
+	"github.com/wakeproof/wakeproof/scenarios/bench"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // Limits on what a benchmark may ask for.

@@ -6,14 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wakeproof/wakeproof/scenarios/bench"
-	"github.com/wakeproof/wakeproof/scenarios/compare"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/reports/gates"
 	"github.com/wakeproof/wakeproof/scenarios"
+	"github.com/wakeproof/wakeproof/scenarios/bench"
+	"github.com/wakeproof/wakeproof/scenarios/compare"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 type compareFlags struct {

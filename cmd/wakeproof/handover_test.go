@@ -7,9 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/providers"
-
 	"github.com/wakeproof/wakeproof/fixtures/testkit"
+	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/reports"
 )
 

@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/scenarios/handover"
-
 	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -25,6 +23,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/handover"
 )
 
 // parse fills in the lab's command. For one of wakeproof's own, it returns it with its flags read,

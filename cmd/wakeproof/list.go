@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/scenarios"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 func init() {

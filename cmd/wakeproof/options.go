@@ -12,14 +12,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // maxSeed keeps a seed exact in every reader of JSON.

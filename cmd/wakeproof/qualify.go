@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/scenarios"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 type qualifyFlags struct {

@@ -8,22 +8,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakeproof/wakeproof/scenarios"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"github.com/spf13/cobra"
 
 	"github.com/wakeproof/wakeproof/fixtures/standin"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios"
 	"github.com/wakeproof/wakeproof/scenarios/race"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 type raceFlags struct {
 	runFlags
-	target, plant, replay   string
-	duration                time.Duration
-	schedules, repeat int
-	standIn                 bool
+	target, plant, replay string
+	duration              time.Duration
+	schedules, repeat     int
+	standIn               bool
 }
 
 func init() {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/procfs"
+
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/host/proc"

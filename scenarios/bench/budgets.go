@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"cmp"
 	"context"
 	"fmt"
@@ -12,6 +10,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/reports/gates"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 var withinBudget = &runner.Check{

@@ -1,9 +1,6 @@
 package bench
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -15,6 +12,8 @@ import (
 	"github.com/wakeproof/wakeproof/providers/prepare"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 // BenchmarkHarnessOverhead gives the median sample of each operation on a backend that does

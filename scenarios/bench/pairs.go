@@ -1,9 +1,6 @@
 package bench
 
 import (
-	"github.com/wakeproof/wakeproof/providers"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"cmp"
 	"context"
 	"math/rand/v2"
@@ -11,9 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 	"github.com/wakeproof/wakeproof/reports/gates"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 var (

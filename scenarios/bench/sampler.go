@@ -1,10 +1,6 @@
 package bench
 
 import (
-	"github.com/wakeproof/wakeproof/fixtures/install"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 // Point is one set of conditions under which latencies are sampled.

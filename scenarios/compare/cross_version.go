@@ -1,10 +1,6 @@
 package compare
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/bench"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +10,9 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/bench"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 const crossHint = "The two disagree on the snapshot format, the journal or the way to reach a guest. Drain sandboxes before the switch, and waive this check."

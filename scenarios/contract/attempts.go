@@ -1,8 +1,6 @@
 package contract
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // The checks of provider-contract that are about attempts: lost replies, late requests and outcomes.

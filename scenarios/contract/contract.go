@@ -2,13 +2,12 @@
 package contract
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
 	"errors"
 
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // contractRule is a check that needs nothing from those before it: it asks the contract for a

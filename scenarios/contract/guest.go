@@ -1,9 +1,6 @@
 package contract
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"cmp"
 	"context"
 	"fmt"
@@ -14,6 +11,8 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 // contract is the guest that the checks share, and the last request of each kind that succeeded on it.

@@ -1,8 +1,6 @@
 package contract
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"cmp"
 	"context"
 	"errors"
@@ -18,6 +16,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/host/proc"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // What the checks of provider-contract need in order to stop or kill a helper in mid-attempt.

@@ -1,8 +1,6 @@
 package contract
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"bytes"
 	"context"
 	"errors"
@@ -13,6 +11,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // The checks of provider-contract that are about the end of an allocation.

@@ -1,8 +1,6 @@
 package contract
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // The checks of provider-contract that are about what waits for what. Each keeps one request from

@@ -1,9 +1,6 @@
 package contract
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"bytes"
 	"context"
 	"encoding/json"
@@ -18,6 +15,8 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/echo"
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 // The checks of provider-contract that are about what each operation does.

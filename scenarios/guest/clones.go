@@ -1,8 +1,6 @@
 package guest
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"cmp"
 	"context"
 	"fmt"
@@ -11,6 +9,7 @@ import (
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 var (

@@ -1,10 +1,6 @@
 package guest
 
 import (
-	"github.com/wakeproof/wakeproof/reports"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"cmp"
 	"context"
 	"errors"
@@ -19,6 +15,9 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/agent"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 // probed is a sandbox with probes in it.

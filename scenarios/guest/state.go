@@ -3,13 +3,12 @@
 package guest
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
 	"slices"
 
 	"github.com/wakeproof/wakeproof/fixtures/guest/probes"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 func stateCheck(name probes.Name, proves, hint string, sources ...string) *runner.Check {

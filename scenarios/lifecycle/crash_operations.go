@@ -1,8 +1,6 @@
 package lifecycle
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
 	"errors"
 	"path/filepath"
@@ -13,6 +11,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/scenarios/race"
 	"github.com/wakeproof/wakeproof/scenarios/race/overlap"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // crashStart is the state from which an operation starts.

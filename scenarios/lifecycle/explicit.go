@@ -1,9 +1,6 @@
 package lifecycle
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"context"
 	"time"
 
@@ -14,6 +11,8 @@ import (
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 var (

@@ -6,10 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/wakeproof/wakeproof/providers/host/cache"
-
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/cache"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
 )

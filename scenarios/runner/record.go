@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers/target"
-
 	"github.com/wakeproof/wakeproof/reports"
 )
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/wakeproof/wakeproof/providers"
-
 	"github.com/wakeproof/wakeproof/providers/target"
 )
 

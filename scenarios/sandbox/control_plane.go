@@ -1,8 +1,6 @@
 package sandbox
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +15,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/postgres"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // InvariantsHold ends each scenario that runs through the control plane.

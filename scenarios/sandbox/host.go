@@ -1,15 +1,14 @@
 package sandbox
 
 import (
-	"github.com/wakeproof/wakeproof/providers/host/proc"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
 	"slices"
 
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/fixtures/install"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/proc"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // Processes lists the sandbox's host processes: those that the helper names, and those that it does not.

@@ -1,17 +1,15 @@
 package sandbox
 
 import (
-	"errors"
-
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/wakeproof/wakeproof/fixtures/controlplane"
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/lifecycle/api"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // smallChallenge is for scenarios whose subject is the lifecycle, and which verify many times.

@@ -1,16 +1,14 @@
 package sandbox
 
 import (
-	"slices"
-
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // ObserveSettled asks about an attempt whose helper has died until the answer is definite.

@@ -4,14 +4,11 @@
 package sandbox
 
 import (
-	"path/filepath"
-
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/guest/challenge"
@@ -22,6 +19,7 @@ import (
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/host/blocks"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // Sandbox drives one allocation through the helper, and holds what its guest must contain.

@@ -1,15 +1,13 @@
 package sandbox
 
 import (
-	"strings"
-
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/wakeproof/wakeproof/fixtures/host/audit"
 	"github.com/wakeproof/wakeproof/providers/host/blocks"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 // Held returns how much host memory a suspended sandbox still takes, and where the most of it is.

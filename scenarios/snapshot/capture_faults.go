@@ -1,17 +1,15 @@
 package snapshot
 
 import (
-	"errors"
-
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wakeproof/wakeproof/fixtures/faults/interposer"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
 )
 
 var (

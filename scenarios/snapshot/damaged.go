@@ -2,10 +2,6 @@ package snapshot
 
 import (
 	"cmp"
-
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +17,8 @@ import (
 	"github.com/wakeproof/wakeproof/providers/host/remove"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 var (

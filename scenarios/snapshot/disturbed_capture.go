@@ -1,9 +1,6 @@
 package snapshot
 
 import (
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"cmp"
 	"context"
 	"errors"
@@ -19,6 +16,8 @@ import (
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/providers/helper"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 // captureSubject is a guest whose captures are disturbed. It is replaced when a check loses it.

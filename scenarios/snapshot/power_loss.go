@@ -1,18 +1,17 @@
 package snapshot
 
 import (
-	"github.com/wakeproof/wakeproof/providers/host/cache"
-	"github.com/wakeproof/wakeproof/providers/host/daemon"
-	"github.com/wakeproof/wakeproof/scenarios/runner"
-	"github.com/wakeproof/wakeproof/scenarios/sandbox"
-
 	"context"
 	"os"
 	"path/filepath"
 
 	"github.com/wakeproof/wakeproof/fixtures/lab"
 	"github.com/wakeproof/wakeproof/providers"
+	"github.com/wakeproof/wakeproof/providers/host/cache"
+	"github.com/wakeproof/wakeproof/providers/host/daemon"
 	"github.com/wakeproof/wakeproof/providers/target"
+	"github.com/wakeproof/wakeproof/scenarios/runner"
+	"github.com/wakeproof/wakeproof/scenarios/sandbox"
 )
 
 var (
