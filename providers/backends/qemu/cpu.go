@@ -44,13 +44,13 @@ func (b *Backend) newCPU() guestCPU {
 // cpuArgs records the CPU for the guest's next capture, and returns the arguments that hide from it
 // what was hidden at its boot.
 func (b *Backend) cpuArgs(m machine, cpu guestCPU) ([]string, error) {
-	model := b.cpuModel()
+	model := []string{b.cpuModel()}
 	for _, name := range newerEmulatedFeatures {
 		if slices.Contains(cpu.Hidden, name) {
-			model += "," + name + "=off"
+			model = append(model, name+"=off")
 		}
 	}
-	return []string{"-cpu", model}, m.saveCPU(cpu)
+	return []string{"-cpu", strings.Join(model, ",")}, m.saveCPU(cpu)
 }
 
 // cpuFeatures says of each feature that this QEMU knows whether its guests have it here.
