@@ -111,7 +111,7 @@ func TestLabBringsBackThePartialReportOnCtrlC(t *testing.T) {
 	run := startLabRun(t, t.TempDir())
 	run.await(t, func() bool {
 		live, err := reports.Load(run.out)
-		return err == nil && len(live.Scenarios) > 0
+		return err == nil && live.Tally().Passed > 0
 	})
 	_ = syscall.Kill(-run.Process.Pid, syscall.SIGINT) // to the group, as a terminal does
 	if _ = run.Wait(); run.ProcessState.ExitCode() != exitInconclusive {

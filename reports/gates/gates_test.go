@@ -144,8 +144,8 @@ func TestPairsLeftIsNearWhatItTakes(t *testing.T) {
 
 // A target that lies exactly on a gate's line is where wrong verdicts are likeliest.
 func TestRepeatedLooksKeepToTheStatedRisks(t *testing.T) {
-	const trials = 400
-	random := rand.New(rand.NewPCG(3, 3))
+	const trials = 1000
+	var random *rand.Rand
 	draw := func(median, slowShare float64) []reports.Millis {
 		samples := make([]reports.Millis, LastLook)
 		for i := range samples {
@@ -189,6 +189,7 @@ func TestRepeatedLooksKeepToTheStatedRisks(t *testing.T) {
 			return shift(draw(100, 0.15), draw(100, 0.15))
 		}, []reports.Verdict{reports.Fail}},
 	} {
+		random = rand.New(rand.NewPCG(3, 3)) // The cases come in any order.
 		shares := map[reports.Verdict]float64{}
 		for range trials {
 			shares[test.trial()] += 1.0 / trials

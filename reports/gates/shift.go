@@ -68,10 +68,11 @@ func (t *Trial) Add(baseline, candidate reports.Millis) {
 	t.baseline, t.candidate = append(t.baseline, baseline), append(t.candidate, candidate)
 	r := ratio(baseline, candidate)
 	t.median.add(beyond(r-1, t.rules.Threshold))
-	// A rise of the median that is tolerated must not count as a tail. It is taken from earlier pairs alone, to keep the bets fair.
+	// A rise of the median that is tolerated must not count as a tail. It is taken from earlier pairs alone, to keep the bets fair,
+	// and may err past the threshold, or else it would be too low on average.
 	usual := 1.0
 	if n := len(t.ratios); n > 0 {
-		usual = min(max(t.ratios[n/2], 1), 1+t.rules.Threshold)
+		usual = min(max(t.ratios[n/2], 1), 1+2*t.rules.Threshold)
 	}
 	t.tail.add(slowness(r/usual) - slowness(usual/r))
 	i, _ := slices.BinarySearch(t.ratios, r)

@@ -302,6 +302,8 @@ class Allocation:
         self.record["snapshots"][snapshot_id] = receipt
         self.save()
         source.remove()
+        with open(directory / "checkpoint.img", "rb") as image:  # The host gets its memory back.
+            os.posix_fadvise(image.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return {"snapshot": receipt}
 
     def renew(self):
