@@ -112,7 +112,7 @@ func TestDockerPauseRetainsMemory(t *testing.T) {
 	cmd := exec.Command(testkit.Binary(t, "wakeproof"), "qualify", "--target", examplePath(t, "docker-pause.yaml"), "--out", t.TempDir())
 	cmd.Env = append(os.Environ(), "DOCKER_HOST="+dockertest.Host(t))
 	out, err := cmd.CombinedOutput()
-	if err != nil || !strings.Contains(string(out), "retention: memory") {
+	if err != nil || !strings.Contains(string(out), "keeps a suspended sandbox in memory") {
 		t.Errorf("%v\n%s", err, out)
 	}
 }

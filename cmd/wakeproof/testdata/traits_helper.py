@@ -87,9 +87,6 @@ def serve(request, has, declares):
         reply["description"]["capabilities"]["traits"] = {name: LIMIT if name == "output_limit" else True for name in declares}
     if "output_limit" in has and sum(len(base64.b64decode(reply.get("result", {}).get(s, ""))) for s in ("stdout", "stderr")) > LIMIT:
         return refuse("backend", "the command printed too much")
-    for path in reply.get("snapshot", {}).get("paths", []):  # The example leaves its snapshots cached.
-        with contextlib.suppress(FileNotFoundError), open(f"{path}/checkpoint.img") as image:
-            os.posix_fadvise(image.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     if "ephemeral_workspace" in has and op == "kill" and "error" not in reply:
         for path in Path(dirs["workspace_dir"]).glob("*"):
             shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
