@@ -32,12 +32,14 @@ type resource struct {
 var resources = []resource{
 	{name: "disk", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.disk }, tolerance: 128 << 10, once: 8 << 20},
 	{name: "snapshot", unit: reports.UnitBytes, of: func(f footprint) int64 { return f.snapshot }, tolerance: 192 << 10, once: 32 << 20, guestsOwn: true},
-	{name: "processes", unit: "processes", of: func(f footprint) int64 { return f.processes }, tolerance: 0.05, once: 1, blind: noProcess},
+	{name: "processes", unit: "processes", of: processCount, tolerance: 0.05, once: 1, blind: noProcess},
 	{name: "descriptors", unit: "descriptors", ofProgram: func(p program) int64 { return p.descriptors }, tolerance: 0.1, once: 16, blind: hiddenProcess},
 	{name: "memory", unit: reports.UnitBytes, ofProgram: func(p program) int64 { return p.memory }, tolerance: 256 << 10, once: 32 << 20, guestsOwn: true, blind: noProcess},
 	{name: "threads", unit: "threads", ofProgram: func(p program) int64 { return p.threads }, tolerance: 0.25, once: 128, blind: noProcess},
 	{name: "mappings", unit: "mappings", ofProgram: func(p program) int64 { return p.mappings }, tolerance: 0.25, once: 64, blind: hiddenProcess},
 }
+
+func processCount(f footprint) int64 { return f.processes }
 
 func noProcess(f footprint) error {
 	if f.processes == 0 {
@@ -110,7 +112,8 @@ func (res resource) examine(history []footprint, untouched int64) findings {
 		allowed += float64(untouched)
 	}
 	// The one more process that is allowed, such as gVisor's for a child in the guest, holds its share.
-	if last := len(sum) - 1; res.ofProgram != nil && history[last].processes > history[0].processes {
+	more, _ := floorRise(resource{of: processCount}.values(history)[whole])
+	if last := len(sum) - 1; res.ofProgram != nil && more > 0 {
 		allowed += float64(sum[last] / history[last].processes)
 	}
 	if float64(rise) > allowed {

@@ -145,6 +145,20 @@ func TestOneMoreProcessMayHoldItsShare(t *testing.T) {
 	}
 }
 
+func TestAnEarlyDipIsNoLeak(t *testing.T) {
+	for n := 6; n < 40; n++ {
+		for dips := 1; dips < n/3; dips++ {
+			history := slices.Repeat([]footprint{{processes: 8, programs: map[string]program{"runsc": {descriptors: 248}}}}, n)
+			for i := range dips {
+				history[1+i] = footprint{processes: 7, programs: map[string]program{"runsc": {descriptors: 218}}}
+			}
+			if found := examine("descriptors", history); found.leak != "" {
+				t.Errorf("%d dips in %d cycles: %s", dips, n, found.leak)
+			}
+		}
+	}
+}
+
 func TestAPassRulesOutNoLeakThatIsThere(t *testing.T) {
 	history := changed(recording(t, "gvisor"), func(i int, f *footprint) { f.hold("", program{memory: int64(i) << 20}) })
 	for n := minTrendCycles; n <= len(history); n++ {

@@ -52,9 +52,10 @@ func keepsRising(values []int64, tolerance float64) bool {
 	return slopeOf(values).low > tolerance && min(slopeOf(values[:half]).estimate, slopeOf(values[half:]).estimate) > tolerance/2
 }
 
-// floorRise compares the lowest of the last third with the lowest of the first, whose middles are
-// span cycles apart. Noise, such as a helper that has not exited yet, only adds peaks.
+// floorRise compares the lowest of the last third with the middle one of the first, which in a steady
+// rise are span cycles apart. Neither a late peak, such as a helper that has not exited yet, nor an
+// early dip, such as a guest between two children, is then a rise.
 func floorRise(values []int64) (rise int64, span int) {
 	n := max(len(values)/3, 1)
-	return slices.Min(values[len(values)-n:]) - slices.Min(values[:n]), len(values) - n
+	return slices.Min(values[len(values)-n:]) - slices.Sorted(slices.Values(values[:n]))[n/2], len(values) - n - n/2
 }
