@@ -70,9 +70,9 @@ func (r *Runner) Play(ctx context.Context, chosen ...*Scenario) error {
 	alone := func(sc *Scenario) bool { return r.jobs == 1 || sc.company(r.Options.Target) == Alone }
 	for range max(r.Options.Repeat, 1) {
 		for left := chosen; len(left) > 0; {
-			n := max(slices.IndexFunc(left, alone), 1)
-			if !slices.ContainsFunc(left, alone) {
-				n = len(left)
+			n := len(left)
+			if i := slices.IndexFunc(left, alone); i >= 0 {
+				n = max(i, 1)
 			}
 			r.together(ctx, left[:n]...)
 			if err := r.mustStop(ctx); err != nil {

@@ -149,17 +149,7 @@ func (s Schedule) encode() []byte {
 }
 
 // Load reads a schedule file.
-func Load(path string) (Schedule, error) {
-	data, err := schedules.Read(path)
-	if err != nil {
-		return Schedule{}, err
-	}
-	s, err := parse(data)
-	if err != nil {
-		return Schedule{}, fmt.Errorf("%s: %w", path, err)
-	}
-	return s, nil
-}
+func Load(path string) (Schedule, error) { return schedules.Load(path, parse) }
 
 func parse(data []byte) (Schedule, error) {
 	s, err := schedules.Decode[Schedule](data, FormatVersion)

@@ -84,3 +84,16 @@ func Below(t *rapid.T, n int) (value int) {
 	}
 	return value * n >> bits
 }
+
+// Load reads a schedule file with the parser of its format.
+func Load[S any](path string, parse func([]byte) (S, error)) (none S, err error) {
+	data, err := Read(path)
+	if err != nil {
+		return none, err
+	}
+	s, err := parse(data)
+	if err != nil {
+		return none, fmt.Errorf("%s: %w", path, err)
+	}
+	return s, nil
+}
