@@ -81,7 +81,6 @@ func TestASlowDescriptorLeakShowsBesideServedFiles(t *testing.T) {
 }
 
 func TestEachContractCheckRunsAlone(t *testing.T) {
-	testkit.Long(t)
 	t.Parallel()
 	contract, err := scenarios.All().Find("provider-contract")
 	if err != nil {

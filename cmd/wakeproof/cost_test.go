@@ -3,7 +3,6 @@ package main
 import (
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers"
 	"github.com/wakeproof/wakeproof/reports"
 )
@@ -29,7 +28,6 @@ func TestQuickNamesAStepInLatency(t *testing.T) {
 
 // gVisor has a host process for each of the guest's.
 func TestWhatAWorkloadCostsIsNotHeldAgainstTheTarget(t *testing.T) {
-	testkit.Long(t)
 	t.Parallel()
 	run := qualifyBackend(t, 0, "gvisor", "--scenario", "snapshot-cycles", "--set", "challenge=4MiB",
 		"--set", `workload.turn=touch /tmp/busy; for n in 1 2 3; do setsid sleep 600 >/dev/null 2>&1 & done`,

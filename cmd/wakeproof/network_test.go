@@ -17,7 +17,6 @@ func TestNetworkOnQEMU(t *testing.T) {
 }
 
 func TestAPolicyThatComesLateIsCaught(t *testing.T) {
-	testkit.Long(t)
 	t.Parallel()
 	out := testkit.Run(t, 0, "selftest", "--jobs", "1", "--out", t.TempDir(), "--plant", "policy-applied-late,published-port-dead")
 	if !strings.Contains(out.Stdout, "PASS: 2 of 2") {

@@ -13,7 +13,6 @@ import (
 
 // These use gVisor, which needs no KVM in the lab: see "The emulator's own defect" in docs/lab.md.
 func TestSuspensionSurvivesPowerLoss(t *testing.T) {
-	testkit.Long(t)
 	t.Parallel()
 	got := testkit.Run(t, 0, "qualify", "--target", "gvisor", "--scenario", "host-power-loss", "--set", "challenge=16MiB", "--verbose", "--out", t.TempDir())
 	if !strings.Contains(got.Stdout, "host-power-loss/later-suspension") {
@@ -23,7 +22,6 @@ func TestSuspensionSurvivesPowerLoss(t *testing.T) {
 
 // This one runs in the lab, so it also covers the second lab that the host boots beside it.
 func TestPowerLossCatchesAHelperThatSkipsItsFsyncs(t *testing.T) {
-	testkit.Long(t)
 	t.Parallel()
 	nosync, out := filepath.Join(t.TempDir(), "nosync"), t.TempDir()
 	if said, err := exec.Command("go", "build", "-o", nosync, "./testdata/nosync").CombinedOutput(); err != nil {

@@ -34,7 +34,6 @@ func wrappedHelper(t *testing.T, fragment string) string {
 }
 
 func TestThreeShardsMergeToOneWholeQuickRun(t *testing.T) {
-	testkit.Long(t)
 	t.Parallel()
 	whole, merged := t.TempDir(), t.TempDir()
 	said := testkit.Run(t, 0, "qualify", "--target", "qemu", "--seed", "7", "--out", whole)

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/wakeproof/wakeproof/fixtures/testkit"
 	"github.com/wakeproof/wakeproof/providers/host/cache"
 	"github.com/wakeproof/wakeproof/providers/target"
 	"github.com/wakeproof/wakeproof/reports"
@@ -33,7 +32,6 @@ func debianImage(t *testing.T) string {
 
 // Each example comes through two cycles, and notices the write that is taken back in the third.
 func TestTheExampleWorkloadsSurviveAndNoticeALostWrite(t *testing.T) {
-	testkit.Long(t)
 	t.Parallel()
 	image := "image=" + debianImage(t)
 	for _, test := range []struct{ file, damage, want string }{

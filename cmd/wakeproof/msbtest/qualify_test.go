@@ -70,7 +70,6 @@ func sdkHelper(t *testing.T) string {
 }
 
 func TestQuickPasses(t *testing.T) {
-	testkit.Long(t)
 	report := qualify(t, 0, nil, "--target", "microsandbox", "--profile", "quick")
 	expect(t, report, "ram-challenge/memory", reports.Pass, "64 MiB")
 	expect(t, report, "damaged-snapshot/restore/", reports.Pass, "checkpoint_unusable", "integrity")
