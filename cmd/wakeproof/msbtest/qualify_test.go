@@ -80,7 +80,6 @@ func TestQuickPasses(t *testing.T) {
 }
 
 func TestWithoutIntegrityAFileIsSilentlyCorrupted(t *testing.T) {
-	testkit.Long(t)
 	const check = "damaged-snapshot/restore/checkpoint-layers-layer_x.qcow2/flipped-bit"
 	report := qualify(t, 1, nil, append(small, "--target", "microsandbox", "--set", "integrity=false", "--check", check)...)
 	expect(t, report, check, reports.Fail, "silently wrong", "/.wakeproof")
@@ -92,7 +91,6 @@ func TestAnOldReleaseLacksSuspension(t *testing.T) {
 }
 
 func TestTheCommandProviderAloneDrivesMsb(t *testing.T) {
-	testkit.Long(t)
 	bin := filepath.Dir(defaultRelease(t).Runtime)
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	example := filepath.Join(testkit.Root(t), "docs", "examples", "msb-command.yaml")
